@@ -1,0 +1,39 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_Ints: TypeAlias = NDArray[np.int64]
+
+EXACT_ORDER_LIMIT: int
+
+def assign_greedy(positions: ArrayLike, sizes: ArrayLike, grids: ArrayLike) -> _Ints:
+    """Slots for packed (row, column) positions in cells: the closest free pair goes first.
+
+    Ties go to the lower piece, then the lower cell. `grids` holds (rows, cols) for each set.
+    """
+
+def best_orders(before: ArrayLike, wanted: int) -> list[tuple[list[int], float]]:
+    """The orders with the highest sums of before[i, j] over i placed before j, with those sums."""
+
+def refine(
+    slots: ArrayLike,
+    turns: ArrayLike,
+    pinned: ArrayLike,
+    mates: ArrayLike,
+    gains: ArrayLike,
+    rows: int,
+    cols: int,
+    rotation: bool,
+    patience: int,
+) -> tuple[_Ints, _Ints]:
+    """Slots and turns whose seams gain at least as much. Side s may meet mates[s, k] for gains[s, k]."""
+
+def pomeranz(pieces: ArrayLike, rows: int, cols: int, rotation: bool) -> tuple[_Ints, _Ints, NDArray[np.float32]]:
+    """Slots, turns and confidence for CIELAB pieces."""
+
+def gallagher(pieces: ArrayLike, rows: int, cols: int, rotation: bool) -> tuple[_Ints, _Ints, NDArray[np.float32]]:
+    """Slots, turns and confidence for RGB pieces from 0 to 255."""
+
+def paikin_tal(pieces: ArrayLike, rows: int, cols: int, rotation: bool) -> tuple[_Ints, _Ints, NDArray[np.float32]]:
+    """Slots, turns and confidence for CIELAB pieces."""

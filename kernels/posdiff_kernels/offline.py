@@ -1,0 +1,100 @@
+"""Compiles the kernels for a GPU that need not be present, and reports what they would use.
+
+python -m posdiff_kernels.offline 90 bfloat16 144
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from posdiff_kernels import attention, ddim
+
+SHARED_MEMORY_LIMIT = {80: 163 * 1024, 90: 227 * 1024}
+_POINTERS = {
+    torch.float32: "*fp32",
+    torch.float16: "*fp16",
+    torch.bfloat16: "*bf16",
+    torch.int32: "*i32",
+    torch.int64: "*i64",
+}
+
+
+class Usage(NamedTuple):
+    kernel: str
+    registers: int
+    spilled_bytes: int
+    shared_bytes: int
+    tensor_cores: bool
+
+
+class Compiler:
+    """Stands in for the launcher: compiles each kernel as it would have been launched."""
+
+    def __init__(self, capability: int) -> None:
+        self.capability = capability
+        self.usages: list[Usage] = []
+
+    def __call__(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
+        options = {name: constants.pop(name) for name in ("num_warps", "num_stages") if name in constants}
+        signature, aligned = dict.fromkeys(kernel.arg_names, "constexpr"), {}
+        for index, (name, value) in enumerate(zip(kernel.arg_names, arguments, strict=False)):
+            pointer = isinstance(value, torch.Tensor)
+            signature[name] = _POINTERS[value.dtype] if pointer else "i32" if isinstance(value, int) else "fp32"
+            if pointer or (name.endswith("_stride") and value % 16 == 0):
+                aligned[(index,)] = [["tt.divisibility", 16]]
+        source = ASTSource(kernel, signature, constants, aligned)
+        compiled = triton.compile(source, target=GPUTarget("cuda", self.capability, 32), options=options)
+        resources = _resources(compiled.asm["cubin"])
+        self.usages.append(
+            Usage(
+                kernel.__name__ + (f"[{constants['OF']}]" if "OF" in constants else ""),
+                resources["REG"],
+                resources["STACK"] + resources["LOCAL"],
+                compiled.metadata.shared,
+                bool(re.search(r"mma\.sync|wgmma\.mma_async", compiled.asm["ptx"])),
+            )
+        )
+
+
+def _resources(cubin: bytes) -> dict[str, int]:
+    tool = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        report = subprocess.run([tool, "-res-usage", file.name], capture_output=True, text=True, check=True).stdout
+    return {name: int(value) for name, value in re.findall(r"(REG|STACK|LOCAL):(\d+)", report)}
+
+
+def compile_attention(
+    capability: int, dtype: torch.dtype, head_size: int, value_size: int, skip: bool = True, gelu: bool = True
+) -> list[Usage]:
+    q, v = (torch.empty(1, 8, size, dtype=dtype) for size in (head_size, value_size))
+    tiles, set_of = torch.empty(1, 4, dtype=torch.int32), torch.empty(1, dtype=torch.int64)
+    compiler, added = Compiler(capability), v if skip else None
+    attention.run_forward(q, q, v, added, tiles, set_of, gelu, False, capability, compiler)
+    out, mixed, log_sums = attention.run_forward(q, q, v, added, tiles, set_of, gelu, True, capability, compiler)
+    attention.run_backward(out, q, q, v, added, mixed, log_sums, tiles, set_of, gelu, capability, compiler)
+    return compiler.usages
+
+
+def compile_ddim(capability: int) -> list[Usage]:
+    compiler, index = Compiler(capability), torch.zeros(1, dtype=torch.int64)
+    for dims, predicts_noise, noisy in ((1, True, True), (2, False, False)):
+        x = torch.empty(1, dims)
+        ddim.ddim_step(x, x, x[0], index, index, index, predicts_noise, 1.0, x if noisy else None, compiler)
+    return compiler.usages
+
+
+if __name__ == "__main__":
+    card, dtype_name, *sizes = sys.argv[1:]
+    for usage in compile_attention(int(card), getattr(torch, dtype_name), int(sizes[0]), int(sizes[-1])):
+        print(json.dumps(usage._asdict()))
