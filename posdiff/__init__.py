@@ -1,0 +1,25 @@
+"""Puts unordered sets in order: jigsaw pieces, sentences and image-caption stories.
+
+The public interface is what this module and `posdiff.extend` export.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from posdiff.errors import InputError
+
+if TYPE_CHECKING:
+    from posdiff.sets import Solution
+    from posdiff.solver import Solver, load
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Solution", "Solver", "__version__", "load"]
+
+_HOMES = {"load": "posdiff.solver", "Solver": "posdiff.solver", "Solution": "posdiff.sets"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `posdiff --help` and the benchmarks do not wait for, or need, the whole stack.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'posdiff' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,39 @@
+"""The command line: argument parsing and printing only. Commands import what they need when they run."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from posdiff.cli import evaluate, inspect, pack, puzzles, sequences, train
+from posdiff.console import printable, show_notes
+from posdiff.errors import InputError
+
+app = typer.Typer(
+    help="Puts unordered sets in order: jigsaw pieces, sentences and image-caption stories.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(pack.app, name="pack")
+for command in (
+    puzzles.solve, puzzles.scramble, sequences.order, train.train, evaluate.evaluate, sequences.vote,
+    evaluate.report, inspect.config, inspect.doctor,
+):  # fmt: skip
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    show_notes()
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore", FutureWarning)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads and forked loaders deadlock
+    try:
+        app(arguments, prog_name="posdiff")
+    except (InputError, ConnectionError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

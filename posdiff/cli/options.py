@@ -1,0 +1,57 @@
+"""Arguments that several commands take, and what they come to."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from posdiff.errors import InputError
+
+if TYPE_CHECKING:
+    from posdiff.sets import ElementSet, Solution
+    from posdiff.solver import Solver
+
+MODEL_HELP = "A run folder, a .safetensors file, puzzle, paikin-tal, gallagher or pomeranz."
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU if there is one.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Changes to the model's config.")]
+RunArguments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[CONFIG] [KEY=VALUE]...", help="A YAML file or a bundled name such as puzzle/cpu."),
+]
+Animation = Annotated[Path | None, typer.Option(help="Save the reverse process as a .gif, .webp or .png.")]
+Positions = Annotated[Path | None, typer.Option(help="Save a picture of the predicted positions.")]
+
+
+def open_solver(model: str, device: str | None, overrides: list[str] | None) -> "Solver":
+    from posdiff.hardware import tune_process
+    from posdiff.solver import load
+
+    tune_process()
+    return load(model, device=device, overrides=overrides or [])
+
+
+def check_targets(source: Path, *targets: Path | None, animation: Path | None = None) -> None:
+    from posdiff.data.images import check_image_target
+    from posdiff.plots import check_animation_target
+
+    paths = [path.resolve() for path in (source, *targets, animation) if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("an output would overwrite the input or another output; give each a name of its own")
+    for target in filter(None, targets):
+        check_image_target(target)
+    if animation:
+        check_animation_target(animation)
+
+
+def save_pictures(
+    solver: "Solver", given: "ElementSet", solution: "Solution", animation: Path | None, positions: Path | None
+) -> None:
+    from posdiff import plots
+    from posdiff.data.images import write_image
+
+    if animation:
+        plots.write_animation(plots.animation(solver.task, given, solution), animation)
+    if positions:
+        write_image(plots.positions_picture(solver.task, given, solution), positions)

@@ -1,0 +1,122 @@
+"""posdiff pack"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from posdiff.console import printable
+from posdiff.data.pack.item import Item
+from posdiff.errors import InputError
+
+app = typer.Typer(help="Pack data into WebDataset shards.", no_args_is_help=True, rich_markup_mode=None)
+
+Out = Annotated[Path, typer.Option(help="A new folder for the shards; splits go into folders within it.")]
+Split = Annotated[str | None, typer.Option(help="Shares, such as 0.8,0.1,0.1 or train=9,val=1.")]
+Seed = Annotated[int, typer.Option(help="Of --split.")]
+InOrder = Annotated[bool, typer.Option("--in-order", help="Make --split follow the order of the input.")]
+Lists = Annotated[list[str] | None, typer.Option("--list", help="SPLIT=FILE of names, one a line. Repeatable.")]
+Against = Annotated[list[str] | None, typer.Option(help="Other shards to report overlap with. Repeatable.")]
+ShardSamples = Annotated[int, typer.Option(min=1, help="The most samples in a shard.")]
+MaxSide = Annotated[int | None, typer.Option(min=8, help="Scale larger images down to this many px.")]
+
+
+@app.command()
+def puzzle(
+    folder: Annotated[Path, typer.Argument(help="Images, in nested folders or not.")],
+    out: Out,
+    split: Split = None,
+    seed: Seed = 0,
+    in_order: InOrder = False,
+    lists: Lists = None,
+    against: Against = None,
+    shard_samples: ShardSamples = 500,
+    max_side: MaxSide = None,
+    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Count unreadable images, and go on.")] = False,
+) -> None:
+    """Pictures to cut into puzzles."""
+    from posdiff.data.pack.pictures import picture_items
+
+    choice = (split, None if in_order else seed, lists)
+    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), out, choice, against, shard_samples)
+
+
+@app.command()
+def sentences(
+    files: Annotated[list[Path], typer.Argument(help="<eos> lines, TSV, CSV, JSON Lines or paragraphs.")],
+    out: Out,
+    split: Split = None,
+    seed: Seed = 0,
+    in_order: InOrder = False,
+    lists: Lists = None,
+    against: Against = None,
+    shard_samples: ShardSamples = 500,
+    first: Annotated[int | None, typer.Option(min=2, help="Keep only the first so many sentences of a text.")] = None,
+    language: Annotated[str, typer.Option(help="Of prose that has to be split into sentences.")] = "en",
+) -> None:
+    """Texts, in whichever layout they come."""
+    from posdiff.data.pack.texts import text_items
+
+    choice = (split, None if in_order else seed, lists)
+    _pack("sentences", lambda: text_items(files, first, language), out, choice, against, shard_samples)
+
+
+@app.command()
+def story(
+    annotations: Annotated[Path, typer.Argument(metavar="SIS.json", help="VIST's story-in-sequence layout.")],
+    images: Annotated[Path, typer.Option(help="The folder of the images.")],
+    out: Out,
+    split: Split = None,
+    seed: Seed = 0,
+    in_order: InOrder = False,
+    lists: Lists = None,
+    against: Against = None,
+    shard_samples: ShardSamples = 500,
+    max_side: MaxSide = 384,
+) -> None:
+    """Stories of captioned images."""
+    from posdiff.data.pack.stories import story_items
+
+    choice = (split, None if in_order else seed, lists)
+    _pack("story", lambda: story_items(annotations, images, max_side), out, choice, against, shard_samples)
+
+
+def _pack(
+    task: str,
+    read: Callable[[], Sequence[Item]],
+    out: Path,
+    choice: tuple[str | None, int | None, list[str] | None],
+    against: list[str] | None,
+    shard_samples: int,
+) -> None:
+    from posdiff.data.pack import splits, writer
+    from posdiff.data.shards import metadata
+    from posdiff.data.sources import open_source
+
+    shares, seed, lists = choice
+    if shares and lists:
+        raise InputError("give --split or --list, not both")
+    writer.check_free(out)
+    others = {
+        name: {metadata(record).get("fingerprint") for record in open_source(name, task)} for name in against or []
+    }
+    items = read()
+    parts = {"": list(items)}
+    if shares:
+        parts = splits.split_by_shares(items, splits.parse_shares(shares), seed)
+    elif lists:
+        parts = splits.split_by_lists(items, splits.parse_lists(lists))
+    packed = {str(out / name): result for name, result in writer.write_splits(parts, out, task, shard_samples).items()}
+
+    for name, result in packed.items():
+        print(printable(f"{name}: {result.samples} samples"))
+        for reason, count in result.dropped.most_common():
+            print(f"  dropped {count}: {reason}")
+    if unlisted := len(items) - len({item.name for part in parts.values() for item in part}):
+        print(f"dropped {unlisted}: in no list")
+    contents = {name: set(result.fingerprints) for name, result in packed.items()} | others
+    for first, second in combinations(contents, 2):
+        if first in packed:
+            print(printable(f"overlap of {first} and {second}: {len(contents[first] & contents[second])} samples"))

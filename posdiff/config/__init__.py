@@ -1,0 +1,1 @@
+"""What a run and a model are made of, and how that is read from YAML."""

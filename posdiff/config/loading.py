@@ -1,0 +1,138 @@
+"""YAML files and key=value arguments into checked configs."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from posdiff.config.run import RunConfig
+from posdiff.data.text_files import read_text
+from posdiff.errors import InputError
+from posdiff.section import Section
+
+S = TypeVar("S", bound=Section)
+Tree = dict[str, Any]
+
+DEMO = "puzzle/demo"
+_PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves every scalar but null as text, for its field to convert: YAML 1.1 misreads 1e-4, 010 and no."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse_yaml(text: str, name: str) -> Any:
+    try:
+        return yaml.load(re.sub(r"[ \t]+$", "", text, flags=re.MULTILINE), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{name}{line}: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{name} is not valid YAML") from error
+
+
+def _locate(name: str, beside: Path) -> Path:
+    bundled = BUNDLED / name.removeprefix("configs/")
+    for path in (beside / name, bundled, bundled.parent / f"{bundled.name}.yaml"):
+        if path.is_file():
+            return path
+    known = sorted(path.relative_to(BUNDLED).with_suffix("").as_posix() for path in BUNDLED.glob("*/*.yaml"))
+    raise InputError(f"the config {name} does not exist; the bundled ones are {', '.join(known)}")
+
+
+def _read_tree(path: Path, children: tuple[Path, ...] = ()) -> Tree:
+    if path.resolve() in children:
+        raise InputError(f"{path} extends itself")
+    tree = _parse_yaml(read_text(path), str(path))
+    if not isinstance(tree, dict):
+        raise InputError(f"{path} must hold keys and values")
+    if (parent := tree.pop("extends", None)) is None:
+        return tree
+    return _merged(_read_tree(_locate(str(parent), path.parent), (*children, path.resolve())), tree)
+
+
+def _merged(base: Any, change: Any) -> Any:
+    """A section that names another kind replaces the old one, whose keys would mean nothing to it."""
+    if not isinstance(base, dict) or not isinstance(change, dict):
+        return change
+    if change.get("kind", base.get("kind")) != base.get("kind"):
+        return change
+    return base | {key: _merged(base.get(key), value) for key, value in change.items()}
+
+
+def _with_overrides(tree: Tree, overrides: Sequence[str]) -> Tree:
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key:
+            raise InputError(f"expected key=value, not {override!r}")
+        structured = re.fullmatch(r"\[.*\]|\{\s*(\w+:.*)?\}|null", text.strip(), re.DOTALL)
+        change = _parse_yaml(text, key) if structured else text
+        for part in reversed(key.strip().split(".")):
+            change = {part: change}
+        tree = _merged(tree, change)
+    return tree
+
+
+def _known_keys(section: type[Section] = Section) -> Iterator[str]:
+    for subclass in section.__subclasses__():
+        yield from subclass.model_fields
+        yield from _known_keys(subclass)
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        name = str(problem["loc"][-1])
+        known = set(_known_keys())
+        close = [] if name in known else difflib.get_close_matches(name, known, 1)
+        return f"unknown key '{key}'" + "".join(f"; did you mean '{guess}'?" for guess in close)
+    if problem["type"] == "missing":
+        return f"the key '{key}' is missing"
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{key}: {problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"
+
+
+def checked(section: type[S], tree: Tree, overrides: Sequence[str] = ()) -> S:
+    try:
+        return section.model_validate(_with_overrides(tree, overrides))
+    except ValidationError as error:
+        raise InputError("\n".join(map(_explain, error.errors()))) from error
+
+
+def overridden(config: S, overrides: Sequence[str]) -> S:
+    return checked(type(config), config.model_dump(mode="json"), overrides)
+
+
+def load_run_config(arguments: Sequence[str]) -> RunConfig:
+    """From `[CONFIG] [key=value ...]`."""
+    named = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).is_file())
+    return checked(RunConfig, _read_tree(_locate(arguments[0] if named else DEMO, Path())), arguments[named:])
+
+
+def as_yaml(config: Section) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def differences(old: Any, new: Any, prefix: str = "") -> list[str]:
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return [] if old == new else [f"{prefix[:-1]}: {old} -> {new}"]
+    return [line for key in old | new for line in differences(old.get(key), new.get(key), f"{prefix}{key}.")]

@@ -1,0 +1,1 @@
+"""Users' files in, shards out, and shards back in."""

@@ -1,0 +1,1 @@
+"""From positions or scores to slots."""

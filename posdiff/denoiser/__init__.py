@@ -1,0 +1,1 @@
+"""Networks that predict clean positions, or the noise, from noisy ones."""

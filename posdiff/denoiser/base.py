@@ -1,0 +1,47 @@
+"""The contract of a denoiser."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from posdiff import ops
+from posdiff.diffusion.schedule import Schedule
+from posdiff.features import Features
+from posdiff.section import Section
+from posdiff.sets import SetBatch, Truth
+
+
+class Setting(NamedTuple):
+    """What a denoiser must know of the parts round it."""
+
+    width: int
+    dims: int
+    schedule: Schedule
+    backend: ops.Backend
+
+
+class Denoiser(nn.Module):
+    """`condition` does the work that no timestep changes, once per batch; `forward` does the rest."""
+
+    capturable: ClassVar[bool] = False  # whether forward may be recorded as a CUDA graph
+
+    @abstractmethod
+    def condition(self, features: Features, batch: SetBatch, turns: Tensor | None = None) -> Any:
+        """`turns` are the true ones, given in training so that positions have a defined target."""
+
+    @abstractmethod
+    def forward(self, x_t: Tensor, t: Tensor, context: Any) -> list[Tensor]:
+        """Ever better drafts of the prediction, each [total, dims]. All are trained; the last is used."""
+
+    def extra_loss(self, context: Any, truth: Truth) -> Tensor | float:
+        """A loss on what `condition` computed, summed over the elements."""
+        return 0.0
+
+
+class DenoiserConfig(Section):
+    kind: str
+    builds_layout: ClassVar[bool] = False  # then it can only predict x_0, on cell centres
+
+    @abstractmethod
+    def build(self, setting: Setting) -> Denoiser: ...

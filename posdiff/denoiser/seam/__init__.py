@@ -1,0 +1,1 @@
+"""The seam head: positions from which borders match."""

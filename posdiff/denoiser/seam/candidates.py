@@ -1,0 +1,76 @@
+"""Scores every possible seam, a block at a time, and keeps each side's best few.
+
+Side 4 * piece + d faces right, down, left or up for d = 0 to 3, as the piece was given.
+"""
+
+from itertools import groupby
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from posdiff.features import SideCodes
+from posdiff.sets import SetBatch
+
+IMPOSSIBLE = -1e4
+_BLOCK_PAIRS = 2**22
+
+
+class Candidates(NamedTuple):
+    mates: Tensor  # [sides, k], as sides of the whole batch, ascending
+    logits: Tensor  # [sides, k]
+    log_total: Tensor  # [sides]: log-sum-exp over all mates, kept or not
+
+
+def _fit(error: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    return bias - gain * (error.clamp(min=0) + 0.05).log()
+
+
+def seam_logits(codes: SideCodes, mates: Tensor) -> Tensor:
+    """The logit of each side with one given mate."""
+    own = SideCodes(*(part.flatten(0, 1) for part in codes))
+    other = SideCodes(*(part.index_select(0, mates) for part in own))
+    return sum(_fit((a.query * b.key).sum(1), a.gain, a.bias) for a, b in ((own, other), (other, own)))  # type: ignore[return-value]
+
+
+def find_candidates(codes: SideCodes, batch: SetBatch, keep: int) -> Candidates:
+    found, start = [], 0
+    for (size, rotation), same in groupby(batch.sets, key=lambda one: (len(one), one.rotation)):
+        count = len(list(same))
+        end = start + count * size
+        run = SideCodes(*(part[start:end].unflatten(0, (count, size)) for part in codes))
+        sides = torch.arange(4 * start, 4 * end, device=batch.device).view(count, size, 4)
+        found.append(_run_candidates(run, sides, rotation, keep))
+        start = end
+    return Candidates(*(torch.cat(parts) for parts in zip(*found, strict=True)))
+
+
+def _run_candidates(codes: SideCodes, sides: Tensor, rotation: bool, keep: int) -> Candidates:
+    """Works on [sets, groups, sides]: one group of all sides, or one per direction with its opposite."""
+
+    def as_own(x: Tensor) -> Tensor:
+        return x.flatten(1, 2)[:, None] if rotation else x.transpose(1, 2)
+
+    def as_mate(x: Tensor) -> Tensor:
+        return as_own(x) if rotation else as_own(x).roll(2, 1)
+
+    own, mate = (SideCodes(*(arrange(part).contiguous() for part in codes)) for arrange in (as_own, as_mate))
+    own_ids, mate_ids = as_own(sides), as_mate(sides)[:, :, None]
+    blocks = []
+    rows_per_block = max(1, _BLOCK_PAIRS // sides.numel())
+    for first in range(0, own_ids.shape[2], rows_per_block):
+        query, key, gain, bias, ids = (x[:, :, first : first + rows_per_block] for x in (*own, own_ids))
+        logits = _fit(query @ mate.key.mT, gain[..., None], bias[..., None])
+        logits = logits + _fit(key @ mate.query.mT, mate.gain[:, :, None], mate.bias[:, :, None])
+        logits = logits.masked_fill(ids[..., None] // 4 == mate_ids // 4, IMPOSSIBLE)
+        best = logits.detach().topk(min(keep, logits.shape[3]), sorted=False).indices.sort().values
+        blocks.append((mate_ids.expand_as(logits).gather(3, best), logits.gather(3, best), logits.logsumexp(3)))
+
+    def by_side(parts: tuple[Tensor, ...]) -> Tensor:
+        return torch.cat(parts, 2).transpose(1, 2).flatten(0, 2)
+
+    mates, logits, log_total = map(by_side, zip(*blocks, strict=True))
+    spare = keep - mates.shape[1]
+    mates = torch.cat([mates, mates[:, -1:].expand(-1, spare)], 1)
+    return Candidates(mates, F.pad(logits, (0, spare), value=IMPOSSIBLE), log_total)

@@ -1,0 +1,1 @@
+"""The forward process, positions and the sampler."""

@@ -1,0 +1,47 @@
+"""The contract of an encoder."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from torch import Tensor, nn
+
+from posdiff import ops
+from posdiff.features import Features
+from posdiff.section import Section
+from posdiff.sets import SetBatch
+
+
+class Frozen(NamedTuple):
+    """Features that training never changes. `key` must change whenever `compute` would."""
+
+    key: str
+    compute: Callable[[Sequence[Any]], Sequence[Tensor]]
+
+
+class Encoder(nn.Module):
+    """Its output for an element must not depend on the order of the set, nor on other sets."""
+
+    width: int
+
+    @abstractmethod
+    def forward(self, batch: SetBatch) -> Features: ...
+
+    def load_pretrained(self) -> None:
+        """Called once before training starts; a model file already holds these weights."""
+
+    def frozen(self) -> list[Frozen]:
+        """What is worth computing once and caching."""
+        return []
+
+
+class EncoderConfig(Section):
+    kind: str
+    reads: ClassVar[tuple[str, ...]] = ()  # the kinds of element it understands; empty for any
+
+    @abstractmethod
+    def build(self, backend: ops.Backend) -> Encoder: ...
+
+    def pinned(self) -> Self:
+        """This config, with names of pretrained models tied to the revisions that they mean now."""
+        return self

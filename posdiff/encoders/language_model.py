@@ -1,0 +1,128 @@
+"""A frozen Hugging Face model that reads each sentence alone. It is no nn.Module, so it is never saved."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from posdiff.console import log
+from posdiff.encoders.base import EncoderConfig
+from posdiff.encoders.hub import cache_key, fetching, folder_revision
+from posdiff.errors import InputError
+from posdiff.hardware import default_device, full_precision, has_fast_bf16
+
+# Where the stack of layers is, in the families whose layers `TextLayer` can take over.
+_LAYER_STACKS = {
+    "bart": "layers",
+    "bert": "encoder.layer",
+    "camembert": "encoder.layer",
+    "distilbert": "transformer.layer",
+    "electra": "encoder.layer",
+    "roberta": "encoder.layer",
+    "xlm-roberta": "encoder.layer",
+}
+_TOKENS_PER_PASS = 2048
+
+
+def _transformers() -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+class PretrainedTextConfig(EncoderConfig):
+    model: str  # a Hugging Face name or a folder
+    revision: str = "main"
+    max_tokens: int = Field(64, ge=4)  # longer sentences are cut
+
+    reads = ("text",)
+
+    def pinned(self) -> Self:
+        if Path(self.model).is_dir():
+            return self.model_copy(update={"model": str(Path(self.model).absolute())})
+        return self.model_copy(update={"revision": LanguageModel(self).revision})
+
+
+class LanguageModel:
+    def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
+        self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
+        self.architecture = self._load("AutoConfig")
+        self._warned = False
+        if top_layers_cut:
+            family, depth = self.architecture.model_type, self.architecture.num_hidden_layers
+            if family not in _LAYER_STACKS or decoder:
+                raise InputError(
+                    f"encoder.tuned_layers needs an encoder of the families {', '.join(_LAYER_STACKS)}; "
+                    f"for '{config.model}' set it to 0 and use encoder.new_layers"
+                )
+            if top_layers_cut > depth:
+                raise InputError(f"encoder.tuned_layers is {top_layers_cut}, but '{config.model}' has {depth} layers")
+
+    def _load(self, auto_class: str, **options: Any) -> Any:
+        with fetching(self.config.model):
+            loader = getattr(_transformers(), auto_class)
+            return loader.from_pretrained(
+                self.config.model, revision=self.config.revision, trust_remote_code=False, **options
+            )
+
+    @cached_property
+    def revision(self) -> str:
+        if Path(self.config.model).is_dir():
+            return folder_revision(Path(self.config.model))
+        with fetching(self.config.model):
+            snapshot = _transformers().utils.cached_file(
+                self.config.model, "config.json", revision=self.config.revision
+            )
+        return Path(snapshot).parent.name
+
+    def key(self, *use: object) -> str:
+        settings = (self.config.max_tokens, self.top_layers_cut, self.decoder, *use)
+        return cache_key(self.config.model, self.revision, *settings)
+
+    def _whole_network(self) -> Any:
+        network = self._load("AutoModel", dtype=torch.float32)
+        return network.get_encoder() if self.architecture.is_encoder_decoder and not self.decoder else network
+
+    def top_layers(self) -> Sequence[nn.Module]:
+        return self._whole_network().get_submodule(_LAYER_STACKS[self.architecture.model_type])[-self.top_layers_cut :]
+
+    @cached_property
+    def network(self) -> Any:
+        network, device = self._whole_network(), default_device()
+        if self.top_layers_cut:
+            del network.get_submodule(_LAYER_STACKS[self.architecture.model_type])[-self.top_layers_cut :]
+        return network.eval().requires_grad_(False).to(device, torch.bfloat16 if has_fast_bf16(device) else None)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
+
+    def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
+        limit = min(self.config.max_tokens, self.tokenizer.model_max_length)
+        ids = self.tokenizer(list(sentences), truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
+        if not self._warned and any(len(tokens) == limit for tokens in ids):
+            self._warned = True
+            log.warning(f"only the first {limit} tokens of a sentence are read (encoder.max_tokens)")
+        return [tokens or [self.tokenizer.unk_token_id or 0] for tokens in ids]
+
+    @torch.no_grad()
+    def states(self, sentences: Sequence[str]) -> list[Tensor]:
+        """bf16 [tokens, width] for each. Only equal lengths share a pass, so there is no padding."""
+        ids, device = self.token_ids(sentences), default_device()
+        by_length = defaultdict(list)
+        for index, tokens in enumerate(ids):
+            by_length[len(tokens)].append(index)
+        found: dict[int, Tensor] = {}
+        for length, indices in by_length.items():
+            for chunk in torch.tensor(indices).split(max(1, _TOKENS_PER_PASS // length)):
+                with full_precision(device):
+                    out = self.network(input_ids=torch.tensor([ids[index] for index in chunk], device=device))
+                found.update(zip(chunk.tolist(), out.last_hidden_state.to("cpu", torch.bfloat16), strict=True))
+        return [found[index] for index in range(len(ids))]

@@ -1,0 +1,124 @@
+"""Sentences: a frozen language model, then trained Transformer layers, then pooling."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from posdiff import ops
+from posdiff.encoders.base import Encoder, Frozen
+from posdiff.encoders.language_model import LanguageModel, PretrainedTextConfig
+from posdiff.errors import InputError
+from posdiff.features import Features
+from posdiff.packing import Packing, to_device
+from posdiff.sets import SetBatch
+
+NEW_HEADS, NEW_MLP_WIDTH = 8, 2048
+
+
+class TextConfig(PretrainedTextConfig):
+    kind: Literal["text"] = "text"
+    decoder: bool = False  # also run an encoder-decoder's decoder, as the paper does
+    tuned_layers: int = Field(0, ge=0)  # the model's own top layers, trained
+    new_layers: int = Field(0, ge=0)  # fresh layers above those
+    joint: bool = False  # trained layers also attend across the sentences of a set
+    pool: Literal["first", "mean", "both"] = "mean"
+    dropout: float = Field(0.0, ge=0, lt=1)
+
+    def build(self, backend: ops.Backend) -> "TextEncoder":
+        return TextEncoder(self, backend)
+
+
+class TextLayer(nn.Module):
+    """A BERT layer on packed tokens.
+
+    When joint, each head blends attention within its sentence with attention over the whole set.
+    Positions restart in every sentence, so nothing here can tell which sentence came first.
+    """
+
+    def __init__(self, width: int, heads: int, mlp_width: int, config: TextConfig, backend: ops.Backend) -> None:
+        super().__init__()
+        if width % heads:
+            raise InputError(f"'{config.model}' is {width} wide, which {heads} heads do not divide")
+        self.heads, self.backend = heads, backend
+        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, mlp_width), nn.Linear(mlp_width, width)
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.reach = nn.Linear(width, heads) if config.joint else None
+        if self.reach is not None:
+            nn.init.zeros_(self.reach.weight)
+            nn.init.zeros_(self.reach.bias)
+
+    @torch.no_grad()
+    def take_over(self, layer: nn.Module) -> None:
+        linears = {name: module for name, module in layer.named_modules() if isinstance(module, nn.Linear)}
+        norms = [module for module in layer.modules() if isinstance(module, nn.LayerNorm)]
+        # The first three are query, key and value in some order, which their initials put right.
+        parts = sorted(list(linears)[:3], key=lambda name: "qkv".index(name.rpartition(".")[2][0]))
+        self.project.weight.copy_(torch.cat([linears[name].weight for name in parts]))
+        self.project.bias.copy_(torch.cat([linears[name].bias for name in parts]))
+        own = (self.merge, self.up, self.down, self.attention_norm, self.mlp_norm)
+        for target, source in zip(own, [*list(linears.values())[3:], *norms], strict=True):
+            target.load_state_dict(source.state_dict())
+
+    def forward(self, x: Tensor, sentences: Packing, sets: Packing) -> Tensor:
+        q, k, v = self.project(x).view(len(x), 3, self.heads, -1).unbind(1)
+        attended = ops.attend(q, k, v, sentences, self.backend)
+        if self.reach is not None:
+            attended = attended.lerp(ops.attend(q, k, v, sets, self.backend), self.reach(x).sigmoid()[..., None])
+        x = self.attention_norm(x + self.dropout(self.merge(attended.flatten(1))))
+        return self.mlp_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
+
+
+class TextEncoder(Encoder):
+    def __init__(self, config: TextConfig, backend: ops.Backend) -> None:
+        super().__init__()
+        self.config = config
+        self.language_model = LanguageModel(config, config.tuned_layers, config.decoder)
+        shape = self.language_model.architecture
+        sizes = [(NEW_HEADS, NEW_MLP_WIDTH)] * config.new_layers
+        if config.tuned_layers:
+            names = ("intermediate_size", "encoder_ffn_dim", "hidden_dim")
+            mlp_width = next(getattr(shape, name) for name in names if hasattr(shape, name))
+            sizes = [(shape.num_attention_heads, mlp_width)] * config.tuned_layers + sizes
+        self.layers = nn.ModuleList(TextLayer(shape.hidden_size, *size, config, backend) for size in sizes)
+        self.width = shape.hidden_size * (2 if config.pool == "both" else 1)
+
+    def load_pretrained(self) -> None:
+        if self.config.tuned_layers:
+            for own, source in zip(self.layers, self.language_model.top_layers(), strict=False):
+                own.take_over(source)  # type: ignore[operator]
+
+    @cached_property
+    def _frozen(self) -> Frozen:
+        if self.layers:
+            return Frozen(self.language_model.key(), self.language_model.states)
+        return Frozen(self.language_model.key(self.config.pool), self._pooled_states)
+
+    def frozen(self) -> list[Frozen]:
+        return [self._frozen]
+
+    def _pooled_states(self, sentences: Sequence[str]) -> Sequence[Tensor]:
+        states = self.language_model.states(sentences)
+        return self._pool(torch.cat(states).float(), Packing(map(len, states))).split(1)
+
+    def _pool(self, tokens: Tensor, sentences: Packing) -> Tensor:
+        mean, first = sentences.mean(tokens), tokens.index_select(0, sentences.tensor(sentences.offsets[:-1]))
+        return {"mean": mean, "first": first, "both": torch.cat([mean, first], 1)}[self.config.pool]
+
+    def forward(self, batch: SetBatch) -> Features:
+        states = batch.features(*self._frozen)
+        x = to_device(torch.cat(states), batch.device).float()
+        if not self.layers:
+            return Features(F.layer_norm(x, x.shape[1:]))
+        sentences = Packing(map(len, states), batch.device)
+        ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
+        sets = Packing((end - start for start, end in zip(ends, ends[1:], strict=False)), batch.device)
+        for layer in self.layers:
+            x = layer(x, sentences, sets)
+        return Features(self._pool(x.float(), sentences))

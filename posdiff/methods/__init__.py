@@ -1,0 +1,1 @@
+"""Ways to put a set in order."""

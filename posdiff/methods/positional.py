@@ -1,0 +1,134 @@
+"""What diffusion and one-step regression share: positions as the target, and cells from positions."""
+
+from abc import abstractmethod
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from scipy.special import softmax
+from torch import Tensor
+
+from posdiff import ops
+from posdiff.decode import assignment
+from posdiff.decode.orders import vote_shares
+from posdiff.denoiser.base import DenoiserConfig, Setting
+from posdiff.denoiser.seam.head import SeamConfig, Seams
+from posdiff.diffusion.schedule import Schedule
+from posdiff.diffusion.space import Space, Spacing
+from posdiff.encoders.base import Encoder
+from posdiff.errors import InputError
+from posdiff.methods.base import MethodConfig, Trainable
+from posdiff.methods.seam_decoding import finish_with_seams
+from posdiff.sets import ElementSet, Floats, Ints, SetBatch, Solution, Truth
+
+_POSITION_SPREAD = 0.4  # cells; turns one predicted position into a confidence
+_TIE_BREAK = 0.02
+
+
+class PositionalConfig(MethodConfig):
+    timesteps: int = Field(300, ge=1)
+    spacing: Spacing = "centres"
+    loss: Literal["mse", "smooth_l1", "robust"] = "smooth_l1"
+    loss_weight: float = Field(1.0, gt=0)  # of the positions, against the denoiser's own loss
+    decoder: Literal["greedy", "hungarian", "refine"] = "greedy"
+    patience: int = Field(500, ge=1)  # fruitless attempts after which "refine" stops
+
+
+class Positional(Trainable):
+    def __init__(
+        self,
+        config: PositionalConfig,
+        encoder: Encoder,
+        denoiser: DenoiserConfig | None,
+        dims: int,
+        backend: ops.Backend,
+    ) -> None:
+        super().__init__(encoder)
+        if denoiser is None:
+            raise InputError(f"the method '{config.kind}' needs a `denoiser` section")
+        if denoiser.builds_layout and (config.spacing != "centres" or getattr(config, "target", "x_0") != "x_0"):
+            raise InputError(f"the {denoiser.kind} denoiser needs method.spacing=centres and method.target=x_0")
+        if config.decoder == "refine" and not isinstance(denoiser, SeamConfig):
+            raise InputError("method.decoder=refine needs the seam denoiser")
+        self.settings, self.backend = config, backend
+        self.schedule, self.space = Schedule(config.timesteps), Space(dims, config.spacing)
+        self.denoiser = denoiser.build(Setting(encoder.width, dims, self.schedule, backend))
+
+    @abstractmethod
+    def training_pairs(self, x_0: Tensor, batch: SetBatch) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """(x_t, t, target) for each pass of the denoiser over one encoding."""
+
+    @abstractmethod
+    def paths(self, context: Any, batch: SetBatch) -> list[list[Tensor]]:
+        """For each sample, its positions from start to finish."""
+
+    def forward(self, batch: SetBatch, truth: Truth) -> Tensor:
+        context = self._condition(batch, truth.turns)
+        x_0 = self.space.to_positions(batch.cells_of(truth.slots), batch.extent)
+        errors = [
+            self._error(draft, target, batch)
+            for x_t, t, target in self.training_pairs(x_0, batch)
+            for draft in self.denoiser(x_t, t, context)
+        ]
+        return self.settings.loss_weight * torch.stack(errors).mean() + self.denoiser.extra_loss(context, truth)
+
+    def _condition(self, batch: SetBatch, turns: Tensor | None = None) -> Any:
+        context = self.denoiser.condition(self.encoder(batch), batch, turns)
+        if not isinstance(context, Seams) and any(one.rotation for one in batch.sets):
+            raise InputError("only a model with the seam denoiser can turn pieces")
+        return context
+
+    def _error(self, prediction: Tensor, target: Tensor, batch: SetBatch) -> Tensor:
+        if self.settings.loss == "robust":
+            in_cells = (prediction - target) * self.space.cells_per_unit(batch.extent)
+            return torch.log1p(4 * in_cells.square().sum(1)).sum()
+        distance = F.mse_loss if self.settings.loss == "mse" else F.smooth_l1_loss
+        return distance(prediction, target, reduction="sum") / self.space.dims
+
+    @torch.no_grad()
+    def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
+        context = self._condition(batch)
+        paths = self.paths(context, batch)
+        first_path, ends = (
+            torch.stack([self.space.to_cells(x, batch.extent) for x in positions]).numpy(force=True)
+            for positions in (paths[0], [path[-1] for path in paths])
+        )
+        if not np.isfinite(ends).all():
+            raise InputError("the model predicts positions that are not numbers; its training may have diverged")
+        cuts = batch.packing.offsets[1:-1]
+        votes = zip(*(self._assign(cells, batch) for cells in ends), strict=True)
+        per_set = zip(batch.sets, votes, np.split(ends, cuts, 1), np.split(first_path, cuts, 1), strict=True)
+        by_seams = isinstance(context, Seams)
+        solutions = [_decide(*parts, orders=orders, by_seams=by_seams) for parts in per_set]
+        if by_seams:
+            patience = self.settings.patience if self.settings.decoder == "refine" else 0
+            return finish_with_seams(solutions, context, patience)
+        return solutions
+
+    def _assign(self, cells: Floats, batch: SetBatch) -> list[Ints]:
+        if self.settings.decoder != "hungarian":
+            return assignment.greedy(cells, batch.sets)
+        parts = zip(np.split(cells, batch.packing.offsets[1:-1]), batch.sets, strict=True)
+        return [assignment.hungarian(-assignment.squared_distances(own, one.grid)) for own, one in parts]
+
+
+def _decide(
+    given: ElementSet, votes: tuple[Ints, ...], ends: Floats, path: Floats, orders: int, by_seams: bool
+) -> Solution:
+    """One sample decides alone. Several are decoded by Hungarian assignment on their marginals."""
+    slots, confidence, ranked = votes[0], np.ones(len(given)), []
+    if len(votes) > 1 or not by_seams:
+        distances = assignment.squared_distances(ends.mean(0), given.grid)
+        if len(votes) > 1:
+            chances = vote_shares(votes, given.grid.cells)
+            scores = chances - _TIE_BREAK * distances
+            slots = assignment.hungarian(scores)
+        else:
+            chances, scores = softmax(-distances / (2 * _POSITION_SPREAD**2), 1), -distances
+        confidence = chances[np.arange(len(given)), slots].clip(max=1)
+        if orders and not given.pins:
+            others = [one for one in assignment.best_assignments(scores, orders) if (one.slots != slots).any()]
+            ranked = [assignment.Ranked(slots, float(scores[np.arange(len(slots)), slots].sum())), *others][:orders]
+    return Solution(assignment.with_pins(slots, given), np.zeros_like(slots), confidence, tuple(ranked), path)

@@ -1,0 +1,38 @@
+"""What the seams add to a placement: turns, refinement and a confidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from posdiff.decode.refine import refine, turn_whole, whole_turns
+from posdiff.denoiser.seam.head import Seams
+from posdiff.denoiser.seam.matching import placed_mates
+from posdiff.denoiser.seam.turns import most_upright
+from posdiff.sets import Floats, Solution, Truth
+
+
+def finish_with_seams(solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
+    """A patience of 0 leaves the slots as they are."""
+    batch = seams.batch
+    tensors = (seams.turns, seams.candidates.mates, seams.stages[-1].log_mate, seams.log_facing)
+    all_turns, mates, log_mate, log_facing = (tensor.numpy(force=True) for tensor in tensors)
+    finished = []
+    for given, solution, start in zip(batch.sets, solutions, batch.packing.offsets, strict=False):
+        sides = slice(4 * start, 4 * (start + len(given)))
+        slots, turns = solution.slots, all_turns[start : start + len(given)].copy()
+        for piece, (_, pinned_turns) in given.pins.items():
+            turns[piece] = pinned_turns
+        if patience:
+            slots, turns = refine(given, slots, turns, mates[sides] - 4 * start, log_mate[sides], patience)
+            if given.rotation and not given.pins:
+                extra = most_upright(turns, log_facing[sides], whole_turns(given.grid))
+                slots, turns = turn_whole(slots, turns, given.grid, extra)
+        finished.append(replace(solution, slots=slots, turns=turns))
+    confidences = np.split(_mean_seam_chance(finished, seams), batch.packing.offsets[1:-1])
+    return [replace(one, confidence=confidence) for one, confidence in zip(finished, confidences, strict=True)]
+
+
+def _mean_seam_chance(solutions: list[Solution], seams: Seams) -> Floats:
+    placed, touches = placed_mates(*Truth.of(solutions, seams.batch.packing), seams.batch)
+    chance = (seams.stages[-1].log_mate.exp() * (seams.candidates.mates == placed[:, None])).sum(1) * touches
+    return (chance.view(-1, 4).sum(1) / touches.view(-1, 4).sum(1).clamp(min=1)).clamp(max=1).numpy(force=True)

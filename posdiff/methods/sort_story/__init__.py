@@ -1,0 +1,1 @@
+"""Sort Story (Agrawal, Chandrasekaran, Batra, Parikh and Bansal, 2016)."""

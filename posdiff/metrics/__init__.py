@@ -1,0 +1,1 @@
+"""Scores of one solution, and their means with intervals."""

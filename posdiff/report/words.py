@@ -1,0 +1,33 @@
+"""The words most typical of each position: Sort Story's figure 2."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+POSITIONS = 5
+_WORDS = 12
+_LEAST_COUNT = 3
+_SMOOTHING = 5
+
+
+def typical_words(texts: Sequence[Sequence[str]]) -> list[list[tuple[str, float]]]:
+    """For each fifth of a text: words, with how many times likelier they are there than elsewhere."""
+    counts = [Counter[str]() for _ in range(POSITIONS)]
+    for sentences in texts:
+        for rank, sentence in enumerate(sentences):
+            position = round(rank / max(len(sentences) - 1, 1) * (POSITIONS - 1))
+            counts[position].update(set(re.findall(r"[^\W\d_]{2,}", sentence.casefold())))
+    overall = sum(counts, Counter[str]())
+
+    def most_typical(own: Counter[str]) -> list[tuple[str, float]]:
+        odds = own.total() / max(overall.total() - own.total(), 1)
+        ratios = {
+            word: (count + _SMOOTHING * odds) / ((overall[word] - count + _SMOOTHING) * odds)
+            for word, count in own.items()
+            if count >= _LEAST_COUNT
+        }
+        return sorted(((word, ratio) for word, ratio in ratios.items() if ratio > 1), key=lambda x: (-x[1], x[0]))[
+            :_WORDS
+        ]
+
+    return [most_typical(own) for own in counts]

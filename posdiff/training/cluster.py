@@ -1,0 +1,114 @@
+"""This process's place among the ranks, and how they agree on things."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from posdiff.errors import InputError
+from posdiff.hardware import usable_cores
+
+T = TypeVar("T")
+
+# Ranks may wait long for one that is caching features. A dead rank is noticed at once: its socket closes.
+_PATIENCE = timedelta(hours=12)
+
+
+class Place(NamedTuple):
+    rank: int = 0
+    ranks: int = 1
+    local_rank: int = 0
+    local_ranks: int = 1
+
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> "Place":
+        if "RANK" in env and "WORLD_SIZE" in env:
+            local_ranks = env.get("LOCAL_SIZE") or env.get("LOCAL_WORLD_SIZE") or 1
+            return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env.get("LOCAL_RANK", 0)), int(local_ranks))
+        if "SLURM_STEP_NUM_TASKS" in env:  # set by srun, but not in a batch script's own shell
+            local_ranks = env.get("SLURM_STEP_TASKS_PER_NODE", "1").replace("(", ",").split(",")[0]
+            return cls(
+                int(env["SLURM_PROCID"]), int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_LOCALID"]), int(local_ranks)
+            )
+        return cls()
+
+    def threads(self, env: Mapping[str, str], cores: int) -> int:
+        """More busy threads than cores makes everything many times slower."""
+        if "SLURM_CPUS_PER_TASK" in env and "SLURM_STEP_NUM_TASKS" in env:
+            return min(cores, int(env["SLURM_CPUS_PER_TASK"]))
+        return max(1, cores // self.local_ranks)
+
+    def gpu(self, visible: int) -> int:
+        """SLURM may show a task all of the job's GPUs on its node, or only its own."""
+        return self.local_rank % visible
+
+
+@dataclass(frozen=True)
+class Cluster:
+    rank: int
+    ranks: int
+    device: torch.device
+    host: Any  # a process group on the CPU, so that agreeing never waits for the GPU
+
+    @classmethod
+    def join(cls) -> "Cluster":
+        place, device = Place.from_environment(os.environ), torch.device("cpu")
+        if torch.cuda.is_available():
+            device = torch.device("cuda", place.gpu(torch.cuda.device_count()))
+            torch.cuda.set_device(device)
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(place.threads(os.environ, usable_cores()))
+        if place.ranks > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
+            raise InputError("several ranks need MASTER_ADDR and MASTER_PORT; deepspeed and slurm/*.sh set them")
+        local_rank = device.index if device.type == "cuda" else place.local_rank  # DeepSpeed picks its GPU by this
+        os.environ.update(RANK=str(place.rank), WORLD_SIZE=str(place.ranks), LOCAL_RANK=str(local_rank))
+        if place.ranks == 1:
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo",
+            store=dist.HashStore() if place.ranks == 1 else None,  # alone, it needs no port
+            rank=place.rank,
+            world_size=place.ranks,
+        )
+        return cls(place.rank, place.ranks, device, dist.new_group(backend="gloo", timeout=_PATIENCE))
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        values: list[Any] = [None] * self.ranks
+        dist.all_gather_object(values, value, self.host)
+        return values
+
+    def add_up(self, numbers: Sequence[int]) -> list[int]:
+        totals = torch.tensor(numbers)
+        dist.all_reduce(totals, group=self.host)
+        return totals.tolist()
+
+    def each(self, work: Callable[[], T]) -> list[T]:
+        """Every rank's result. Bad input on one rank is raised on all, so that none is left waiting."""
+        result: T | InputError
+        try:
+            result = work()
+        except InputError as error:
+            result = error
+        results = self.gather(result)
+        for one in results:
+            if isinstance(one, InputError):
+                raise one
+        return results  # type: ignore[return-value]
+
+    def own(self, work: Callable[[], T]) -> T:
+        """Like `each`, but a rank keeps its result to itself."""
+        results: list[T] = []
+        self.each(lambda: results.append(work()))
+        return results[0]
+
+    def lead(self, work: Callable[[], T]) -> T:
+        """The leader's result, on every rank."""
+        return self.each(lambda: work() if self.leads else None)[0]  # type: ignore[return-value]

@@ -1,0 +1,95 @@
+"""Batches within a budget, from this rank's lanes, resumable at any batch."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from posdiff.config.run import RunConfig
+from posdiff.data.sources import Source
+from posdiff.data.stream import Cursor, Lane
+from posdiff.errors import InputError
+from posdiff.sets import Example
+from posdiff.tasks.examples import BadSample, training_example
+from posdiff.training.stopping import ignore_stop_signals
+
+_MOST_BAD_IN_A_BATCH = 1000
+
+
+class Delivery(NamedTuple):
+    examples: list[Example]
+    skipped: list[str]  # why
+    cursor: Cursor
+
+
+class _Deliveries(IterableDataset[Delivery | InputError]):
+    def __init__(self, config: RunConfig, lanes: Sequence[tuple[Lane, Cursor]]) -> None:
+        self.task, self.budget, self.lanes = config.task, config.data.budget, lanes
+
+    def __iter__(self) -> Iterator[Delivery | InputError]:
+        worker = get_worker_info()
+        try:
+            yield from self._deliveries(*self.lanes[worker.id if worker else 0])
+        except InputError as error:
+            yield InputError(str(error))  # raised in a worker, it would arrive wrapped in a traceback
+
+    def _deliveries(self, lane: Lane, cursor: Cursor) -> Iterator[Delivery]:
+        examples: list[Example] = []
+        skipped: list[str] = []
+        spent = 0
+        for record, rng, after in lane.records(cursor):
+            try:
+                example = training_example(self.task, record, rng)
+            except BadSample as error:
+                skipped.append(str(error))
+                if len(skipped) >= _MOST_BAD_IN_A_BATCH:
+                    raise InputError(f"nearly no sample can be read, such as {error}") from error
+            else:
+                cost = self.task.cost(example.given)
+                if examples and spent + cost > self.budget:
+                    yield Delivery(examples, skipped, cursor)
+                    examples, skipped, spent = [], [], 0
+                examples.append(example)
+                spent += cost
+            cursor = after
+
+
+def lanes_per_rank(config: RunConfig) -> int:
+    return max(1, config.data.workers)
+
+
+def _unchanged(delivery: Delivery) -> Delivery:
+    return delivery
+
+
+class Loader:
+    """`lanes` holds (lane number, cursor) in the order of their turns: it is the whole state."""
+
+    def __init__(self, config: RunConfig, source: Source, lanes: Sequence[tuple[int, Cursor]], ranks: int) -> None:
+        self.lanes = list(lanes)
+        starts = [
+            (Lane(source, number, ranks * len(lanes), config.seed, config.data.shuffle), at) for number, at in lanes
+        ]
+        self._deliveries: Iterator[Delivery | InputError] = iter(
+            DataLoader(
+                _Deliveries(config, starts),
+                batch_size=None,
+                num_workers=config.data.workers,
+                collate_fn=_unchanged,  # type: ignore[arg-type]
+                worker_init_fn=ignore_stop_signals,
+                multiprocessing_context="fork" if config.data.workers else None,
+            )
+        )
+
+    def take(self) -> Delivery:
+        delivery = next(self._deliveries)
+        if isinstance(delivery, InputError):
+            raise delivery
+        self.lanes.append((self.lanes.pop(0)[0], delivery.cursor))
+        return delivery
+
+    def close(self) -> None:
+        workers = getattr(self._deliveries, "_workers", [])
+        self._deliveries = iter(())
+        for worker in workers:
+            worker.kill()  # they ignore TERM, so one stuck in a download would hold up the exit

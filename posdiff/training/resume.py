@@ -1,0 +1,109 @@
+"""Checkpoints: one file each, written atomically, rotated, and checked against the run that opens them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from posdiff.config.loading import checked, differences
+from posdiff.config.model import ModelConfig
+from posdiff.config.run import RunConfig
+from posdiff.console import log
+from posdiff.data.stream import Cursor
+from posdiff.errors import InputError
+from posdiff.section import Section
+from posdiff.tensor_file import DamagedFile, read_tensors, write_tensors
+from posdiff.training.loader import lanes_per_rank
+
+_KIND = "posdiff checkpoint"
+
+
+class Progress(Section):
+    """All resumable state that is not a tensor."""
+
+    step: int = 0
+    lanes: list[list[tuple[int, Cursor]]]  # by rank
+    data: str  # a digest of the training shards
+    samples: int = 0
+    bad_samples: int = 0
+    skipped_steps: int = 0
+    loss_window: tuple[float, float] = (0.0, 0.0)  # loss and skipped steps since the last logged row
+    validated: int = 0  # the last step whose validation is complete
+
+    @classmethod
+    def fresh(cls, config: RunConfig, ranks: int, data: str, epoch: int = 0) -> "Progress":
+        each = lanes_per_rank(config)
+        return cls(
+            lanes=[[(rank * each + at, Cursor(epoch)) for at in range(each)] for rank in range(ranks)], data=data
+        )
+
+
+class Checkpoint(NamedTuple):
+    config: RunConfig
+    progress: Progress
+    state: Mapping[str, Tensor]
+
+
+def checkpoint_paths(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("step-*.safetensors"), reverse=True)
+
+
+def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    fields: dict[str, Any] = {
+        name: getattr(checkpoint, name).model_dump(mode="json") for name in ("config", "progress")
+    }
+    write_tensors(folder / f"step-{checkpoint.progress.step:09d}.safetensors", _KIND, checkpoint.state, fields)
+    for path in checkpoint_paths(folder)[checkpoint.config.train.keep_checkpoints :]:
+        path.unlink()
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    state, fields = read_tensors(path, _KIND)
+    return Checkpoint(checked(RunConfig, fields["config"]), Progress.model_validate(fields["progress"]), state)
+
+
+def newest_sound(folder: Path) -> Path | None:
+    """Damaged newer ones are set aside, or rotation would count them and delete sound ones."""
+    damaged: list[tuple[Path, DamagedFile]] = []
+    for path in checkpoint_paths(folder):
+        try:
+            read_tensors(path, _KIND)
+        except DamagedFile as error:
+            damaged.append((path, error))
+            continue
+        for bad, reason in damaged:
+            log.warning(f"{reason}; falling back to {path.name}")
+            bad.replace(bad.with_suffix(".damaged"))
+        return path
+    if damaged:
+        raise InputError(f"every checkpoint in {folder} is damaged: {damaged[0][1]}")
+    return None
+
+
+def continued(checkpoint: Checkpoint, config: RunConfig, ranks: int, data: str) -> Progress:
+    """The progress to go on from. Says what differs, and refuses what would make another model."""
+    progress, old = checkpoint.progress, checkpoint.config
+    changes = differences(old.model_dump(mode="json"), config.model_dump(mode="json"))
+    fixed = (*ModelConfig.model_fields, "train.optimiser")
+    if refused := [change for change in changes if change.startswith(fixed)]:
+        raise InputError(
+            f"{config.out} holds a run with another model ({'; '.join(refused)}). "
+            f"Choose another out=, with init={config.out} to start from its weights."
+        )
+    for change in changes:
+        log.warning(f"changed since the checkpoint: {change}")
+    before = {"ranks": len(progress.lanes), "workers": lanes_per_rank(old), "data": progress.data}
+    now = {"ranks": ranks, "workers": lanes_per_rank(config), "data": data}
+    before, now = (
+        side | {"seed": run.seed, "shuffle": run.data.shuffle} for side, run in ((before, old), (now, config))
+    )
+    if before == now:
+        return progress
+    log.warning(
+        f"{'; '.join(differences(before, now))}. Weights, optimiser and step are kept, but the data starts a new "
+        "epoch, so this will not match an unbroken run bit for bit. data.budget is per rank."
+    )
+    epoch = 1 + max(cursor.epoch for lanes in progress.lanes for _, cursor in lanes)
+    return progress.model_copy(update={"lanes": Progress.fresh(config, ranks, data, epoch).lanes, "data": data})
