@@ -100,7 +100,7 @@ std::vector<std::pair<std::vector<int>, double>> py_best_orders(Array<double> be
 }
 
 py::tuple py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinned, Array<int64_t> mates,
-                    Array<float> gains, int rows, int cols, bool rotation, int patience) {
+                    Array<float> gains, float toll, int rows, int cols, bool rotation, int patience) {
   const Puzzle puzzle = checked_puzzle(slots.size(), rows, cols, rotation);
   require(slots.ndim() == 1 && turns.size() == slots.size() && pinned.size() == slots.size(),
           "slots, turns and pinned must have the shape [pieces]");
@@ -110,13 +110,13 @@ py::tuple py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinn
   require(all_below(slots, rows * cols), "a slot lies outside the grid");
   require(all_below(turns, rotation ? 4 : 1), "turns must be 0 to 3, and 0 without rotation");
   require(all_below(mates, 4 * slots.size()), "a mate is not a side of this puzzle");
-  require(all_finite(gains), "gains hold NaN or infinity");
+  require(all_finite(gains) && std::isfinite(toll), "gains hold NaN or infinity");
   Board board(rows, cols);
   for (int piece = 0; piece < puzzle.pieces; ++piece) {
     require(board.poses[slots.data()[piece]] == kEmpty, "two pieces share a slot");
     board.poses[slots.data()[piece]] = 4 * piece + turns.data()[piece];
   }
-  const Candidates candidates{mates.data(), gains.data(), static_cast<int>(mates.shape(1))};
+  const Candidates candidates{mates.data(), gains.data(), static_cast<int>(mates.shape(1)), toll};
   const std::vector<char> fixed(pinned.data(), pinned.data() + puzzle.pieces);
   {
     py::gil_scoped_release release;
@@ -170,8 +170,8 @@ PYBIND11_MODULE(_C, module) {
   module.attr("EXACT_ORDER_LIMIT") = kExactOrderLimit;
   module.def("assign_greedy", py_assign_greedy, "positions"_a, "sizes"_a, "grids"_a);
   module.def("best_orders", py_best_orders, "before"_a, "wanted"_a);
-  module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "rows"_a, "cols"_a,
-             "rotation"_a, "patience"_a);
+  module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "toll"_a, "rows"_a,
+             "cols"_a, "rotation"_a, "patience"_a);
   const auto classical = [&](const char* name, auto solve) {
     module.def(name, solve, "pieces"_a, "rows"_a, "cols"_a, "rotation"_a);
   };

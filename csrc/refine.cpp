@@ -67,6 +67,7 @@ class Search {
   Search(const Puzzle& puzzle, Candidates candidates, const std::vector<char>& pinned)
       : puzzle_(puzzle),
         seams_(4 * puzzle.pieces, candidates),
+        toll_(candidates.toll),
         pinned_(pinned),
         any_pinned_(std::count(pinned.begin(), pinned.end(), true) > 0),
         canvas_(puzzle),
@@ -105,7 +106,7 @@ class Search {
     const double score = board.total([&](int side, int mate) {
       mates[side] = mate;
       mates[mate] = side;
-      return seams_.gain(side, mate);
+      return seams_.gain(side, mate) - toll_;
     });
     return {std::move(board), score, std::move(mates)};
   }
@@ -184,9 +185,11 @@ class Search {
   // The pose that a spot's neighbours gain most from. A clear lead over the next raises its priority.
   Proposal propose(int at, const Member& first, const Member& second, float bonus, float noise) {
     voted_.clear();
+    float tolls = 0;
     for (int direction = 0; direction < 4; ++direction) {
       const int side = canvas_.touching(at, direction);
       if (side == kEmpty) continue;
+      tolls += toll_;
       for (const auto [mate, gain] : seams_.of(side)) {
         const int pose = pose_with(mate, direction);
         if (canvas_.used(piece_of(pose)) || (!puzzle_.rotation && pose % 4 != 0)) continue;
@@ -202,14 +205,15 @@ class Search {
       runner_up = std::max(runner_up, std::min(vote, best.priority));
       if (vote > best.priority) best = {vote, pose};
     }
-    if (best.pose != kEmpty) return {2 * best.priority - runner_up, best.pose};
+    if (best.pose != kEmpty) return {2 * best.priority - runner_up - tolls, best.pose};
     int piece = below(puzzle_.pieces);
     while (canvas_.used(piece)) piece = (piece + 1) % puzzle_.pieces;
-    return {0, 4 * piece};
+    return {-tolls, 4 * piece};
   }
 
   Puzzle puzzle_;
   SeamTable seams_;
+  float toll_;
   const std::vector<char>& pinned_;
   bool any_pinned_;
   Canvas canvas_;

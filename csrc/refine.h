@@ -13,6 +13,7 @@ struct Candidates {
   const int64_t* mates;
   const float* gains;
   int per_side;
+  float toll;  // charged for every seam, so that a piece gains nothing by moving into a hole
 };
 
 // A board whose seams gain at least as much as `start`'s. Pinned pieces stay as they are in `start`.

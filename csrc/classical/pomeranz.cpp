@@ -45,6 +45,8 @@ Board place_pomeranz(const Puzzle& puzzle, const SideTable& dissimilarity) {
   const SideTable compatibility = quartile_compatibility(dissimilarity);
   const auto buddies = [&](int a, int b) { return best_buddies(closest, a, b); };
 
+  // With pieces missing, the best-surrounded holes are the true ones, so they must not go first.
+  const bool complete = puzzle.pieces == puzzle.rows * puzzle.cols;
   Canvas canvas(puzzle);
   const auto propose = [&](int at) {
     Proposal best = best_fit(puzzle, canvas, at, [&](int a, int b) { return compatibility(a, b); });
@@ -53,7 +55,7 @@ Board place_pomeranz(const Puzzle& puzzle, const SideTable& dissimilarity) {
       const int side = canvas.touching(at, direction);
       agreeing += side != kEmpty && buddies(side, side_facing(best.pose, direction));
     }
-    best.priority += 2 * agreeing + 0.1f * count_neighbours(canvas, at);
+    best.priority += 2 * agreeing + (complete ? 0.1f * count_neighbours(canvas, at) : 0);
     return best;
   };
 

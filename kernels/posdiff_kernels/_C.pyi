@@ -22,12 +22,13 @@ def refine(
     pinned: ArrayLike,
     mates: ArrayLike,
     gains: ArrayLike,
+    toll: float,
     rows: int,
     cols: int,
     rotation: bool,
     patience: int,
 ) -> tuple[_Ints, _Ints]:
-    """Slots and turns whose seams gain at least as much. Side s may meet mates[s, k] for gains[s, k]."""
+    """Slots and turns whose seams gain at least as much. Side s may meet mates[s, k] for gains[s, k] - toll."""
 
 def pomeranz(pieces: ArrayLike, rows: int, cols: int, rotation: bool) -> tuple[_Ints, _Ints, NDArray[np.float32]]:
     """Slots, turns and confidence for CIELAB pieces."""

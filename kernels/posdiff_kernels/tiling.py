@@ -30,10 +30,10 @@ def tile_table(sizes: Sequence[int]) -> NDArray[np.int32]:
 
 
 class Chunks(NamedTuple):
-    """A head as `count` chunks of `width` and one of `tail` (or 0): 144 is 128 + 16, not 256."""
+    """A head as `whole` chunks of `width` and one of `tail` (or 0): 144 is 128 + 16, not 256."""
 
     width: int
-    count: int
+    whole: int
     tail: int
 
     @classmethod

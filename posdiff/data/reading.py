@@ -48,7 +48,7 @@ def index_shard(location: str) -> Shard:
 
 def _digest(file: IO[bytes]) -> str:
     file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     file.seek(0)
     return digest
 
@@ -59,8 +59,8 @@ def _check_structure(file: IO[bytes], location: str) -> None:
         with tarfile.open(fileobj=file) as archive:
             for member in archive:
                 check_limit(member.size, MAX_RECORD_BYTES, f"bytes in {member.name} of {location}")
-            archive.fileobj.seek(archive.offset)  # type: ignore[union-attr]
-            whole = archive.fileobj.read(2 * tarfile.BLOCKSIZE) == bytes(2 * tarfile.BLOCKSIZE)  # type: ignore[union-attr]
+            archive.fileobj.seek(archive.offset)
+            whole = archive.fileobj.read(2 * tarfile.BLOCKSIZE) == bytes(2 * tarfile.BLOCKSIZE)
     except (tarfile.TarError, EOFError, OSError):
         whole = False
     if not whole:

@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}, line {line}: not valid {error.encoding} text; save the file as UTF-8") from error
     if "\0" in text:
         raise InputError(f"{path} is not a text file")
-    return re.sub(r"\r+\n?", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
+    return re.sub(r"\r\r?\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
 
 
 def _encoding(data: bytes, path: Path) -> str:

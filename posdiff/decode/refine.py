@@ -6,14 +6,17 @@ from posdiff.grid import Grid
 from posdiff.sets import ElementSet, Floats, Ints
 from posdiff_kernels import _C
 
-LEAST_LOG_CHANCE = -12.0  # a seam this unlikely is as bad as one that is no candidate at all
+LEAST_LOG_CHANCE = -11.0  # a seam this unlikely is as bad as one that is no candidate at all
+NEUTRAL_LOG_CHANCE = -3.0  # with pieces missing, a seam less likely than this is worse than none
 
 
 def refine(
     given: ElementSet, slots: Ints, turns: Ints, mates: Ints, log_mate: Floats, patience: int
 ) -> tuple[Ints, Ints]:
     pinned = np.isin(np.arange(len(given)), list(given.pins))
-    return _C.refine(slots, turns, pinned, mates, log_mate - LEAST_LOG_CHANCE, *given.grid, given.rotation, patience)
+    toll = 0.0 if len(given) == given.grid.cells else NEUTRAL_LOG_CHANCE - LEAST_LOG_CHANCE
+    gains = log_mate - LEAST_LOG_CHANCE
+    return _C.refine(slots, turns, pinned, mates, gains, toll, *given.grid, given.rotation, patience)
 
 
 def whole_turns(grid: Grid) -> range:

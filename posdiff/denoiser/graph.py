@@ -114,5 +114,5 @@ class GraphDenoiser(Denoiser):
     def _layer_by_layer(self, state: Tensor, vectors: Tensor, packing: Packing) -> Tensor:
         x = residual = F.linear(F.gelu(F.linear(torch.cat([vectors, state], 1), *self.mlp_in())), *self.mlp_out())
         for index, layer in enumerate(self.layers):
-            x = transformer_conv(F.gelu(x) if index else x, *layer(), HEADS, packing)  # type: ignore[call-arg]
+            x = transformer_conv(F.gelu(x) if index else x, *layer(), HEADS, packing)
         return F.linear(x + residual, *self.head_in())

@@ -1,7 +1,9 @@
 """Sentences: a frozen language model, then trained Transformer layers, then pooling."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -14,6 +16,7 @@ from posdiff.encoders.base import Encoder, Frozen
 from posdiff.encoders.language_model import LanguageModel, PretrainedTextConfig
 from posdiff.errors import InputError
 from posdiff.features import Features
+from posdiff.hardware import has_fast_bf16
 from posdiff.packing import Packing, to_device
 from posdiff.sets import SetBatch
 
@@ -78,7 +81,7 @@ class TextLayer(nn.Module):
 class TextEncoder(Encoder):
     def __init__(self, config: TextConfig, backend: ops.Backend) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.backend = config, backend
         self.language_model = LanguageModel(config, config.tuned_layers, config.decoder)
         shape = self.language_model.architecture
         sizes = [(NEW_HEADS, NEW_MLP_WIDTH)] * config.new_layers
@@ -118,7 +121,10 @@ class TextEncoder(Encoder):
             return Features(F.layer_norm(x, x.shape[1:]))
         sentences = Packing(map(len, states), batch.device)
         ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
-        sets = Packing((end - start for start, end in zip(ends, ends[1:], strict=False)), batch.device)
-        for layer in self.layers:
-            x = layer(x, sentences, sets)
+        sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
+        # Solving has no engine to choose a precision, and takes that of the frozen layers below.
+        fast = not self.training and has_fast_bf16(batch.device) and self.backend != "triton"
+        with torch.autocast(batch.device.type, torch.bfloat16) if fast else nullcontext():
+            for layer in self.layers:
+                x = layer(x, sentences, sets)
         return Features(self._pool(x.float(), sentences))

@@ -14,7 +14,9 @@ from posdiff.sets import Floats, Solution, Truth
 def finish_with_seams(solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
     """A patience of 0 leaves the slots as they are."""
     batch = seams.batch
-    tensors = (seams.turns, seams.candidates.mates, seams.stages[-1].log_mate, seams.log_facing)
+    # The last stage alone has counted loops twice over, and is too sure of itself to judge boards by.
+    tempered = (2 * seams.stages[0].log_mate + seams.stages[-1].log_mate) / 3
+    tensors = (seams.turns, seams.candidates.mates, tempered, seams.log_facing)
     all_turns, mates, log_mate, log_facing = (tensor.numpy(force=True) for tensor in tensors)
     finished = []
     for given, solution, start in zip(batch.sets, solutions, batch.packing.offsets, strict=False):

@@ -22,7 +22,7 @@ def _weightless_layer(width_in: int, head_size: int, heads: int) -> nn.Module:
 
 def transformer_conv(x: Tensor, weight: Tensor, bias: Tensor, heads: int, packing: Packing) -> Tensor:
     """`weight` and `bias` stack the query, key, value and skip projections, in that order."""
-    parameters = {}
+    parameters: dict[str, Tensor] = {}
     for name, part_weight, part_bias in zip(_PARTS, weight.chunk(4), bias.chunk(4), strict=True):
         parameters |= {f"{name}.weight": part_weight, f"{name}.bias": part_bias}
     layer = _weightless_layer(weight.shape[1], len(weight) // (4 * heads), heads)

@@ -6,6 +6,9 @@ from torch import Tensor
 
 from posdiff.packing import Packing
 
+_SMALLEST_IN_BF16 = 64
+_LARGEST_UNFUSED = 1024
+
 
 def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing, skip: Tensor | None = None, gelu: bool = False) -> Tensor:
     """One dense call for each distinct size, with no padding and no mask."""
@@ -21,10 +24,15 @@ def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing, skip: Tensor | Non
 
 def _attend_dense(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    if q.shape == v.shape or q.is_cuda:
+    if q.is_cuda:
         return F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
-    # The CPU's fused attention needs equal head sizes, and its fallback is slower than this.
-    return (((q @ k.mT).mul_(q.shape[-1] ** -0.5)).softmax(-1) @ v).transpose(1, 2)
+    # On the CPU, torch's fused attention is slow in bf16, and needs equal head sizes.
+    size, dtype = q.shape[2], q.dtype
+    if size <= _LARGEST_UNFUSED and (q.shape != v.shape or (dtype != torch.float32 and size >= _SMALLEST_IN_BF16)):
+        return ((q @ k.mT).mul_(q.shape[3] ** -0.5).softmax(3) @ v).transpose(1, 2)
+    with torch.autocast("cpu", enabled=False):
+        wide = torch.promote_types(dtype, torch.float32)
+        return F.scaled_dot_product_attention(q.to(wide), k.to(wide), v.to(wide)).transpose(1, 2).to(dtype)
 
 
 def ddim_step(

@@ -75,7 +75,16 @@ class Engine:
         self._engine = _deepspeed().initialize(
             model=model, optimizer=self.optimiser, config=deepspeed_config(config, cluster.device)
         )[0]
+        if config.zero in (1, 2):
+            self._allocate_moments()
+        self.stepped = False
         self.averages = {name: self._local(one).clone() for name, one in self.parameters.items() if config.ema}
+
+    def _allocate_moments(self) -> None:
+        """DeepSpeed links parameters to their moments when the first group has stepped, and misses any made later."""
+        for flat in (flat for group in self.optimiser.param_groups for flat in group["params"]):
+            moments = {moment: torch.zeros_like(flat) for moment in _MOMENTS}
+            self.optimiser.state[flat] = {"step": flat.new_zeros(()), **moments}
 
     def step(self, micro_batches: Sequence[tuple[Any, ...]], count: int, step: int) -> Tensor:
         """One update, on the loss summed over all ranks and divided by `count`.
@@ -103,6 +112,7 @@ class Engine:
             self._engine.step()
         for buffer, before in statistics:
             buffer.copy_(buffer.where(self.guard.bad == 0, before))
+        self.stepped = True
         return total
 
     def _local(self, parameter: Any) -> Tensor:
@@ -138,7 +148,7 @@ class Engine:
         state = prefixed("weights", self.weights(averaged=False))
         if self.averages:
             state |= prefixed("averages", self.weights(averaged=True))
-        if not any(self.optimiser.state.values()):
+        if not self.stepped or not any(self.optimiser.state.values()):
             return state
         steps = next(iter(self.optimiser.state.values()))["step"]
         for name, one in self.parameters.items():

@@ -5,12 +5,13 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from posdiff.errors import InputError
 from posdiff.limits import MAX_RECORD_BYTES
 
 _DELIMITERS = ",;\t|"
+_END = "\uffff"
 _HEADER_WITHIN = 12  # lines
 _PROSE_COLUMNS = ("plot", "text", "abstract", "story", "paragraph")
 _NAME_COLUMNS = ("storyid", "id", "title", "storytitle", "name")
@@ -50,17 +51,20 @@ def table_rows(text: str, header: Header, path: Path) -> Iterator[tuple[int, str
     """The line number, name and content cells of each row below the header."""
     csv.field_size_limit(MAX_RECORD_BYTES)
     body = "\n".join(text.split("\n", header.line + 1)[header.line + 1 :])
-    reader = csv.reader(io.StringIO(body), delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t")
+    options: dict[str, Any] = {"delimiter": header.delimiter, "skipinitialspace": header.delimiter != "\t"}
+    # An unclosed quote swallows all that follows, so it would swallow this last row too.
+    reader = csv.reader(io.StringIO(f"{body}\n{_END}"), **options)
     named = next((header.columns.index(name) for name in _NAME_COLUMNS if name in header.columns), None)
     width, line = max(at for at, name in enumerate(header.columns) if name) + 1, header.line + 2
     for row in reader:
+        if row == [_END]:
+            return
         cells = [cell.strip() for cell in row]
+        if cells and cells[-1].endswith(_END):
+            raise InputError(f"{path}, line {line}: a quote is never closed")
         if any(cells[width:]):
             raise InputError(f"{path}, line {line}: {len(cells)} cells under a header of {width}; is a quote missing?")
         cells += [""] * (width - len(cells))
         if _column_names(header.delimiter.join(row), header.delimiter) != header.columns:
-            content = [cells[at] for at in header.content]
-            if not header.prose and any(f"{header.delimiter}" in cell and cell.count("\n") > 1 for cell in content):
-                raise InputError(f"{path}, line {line}: a quote is never closed")
-            yield line, "" if named is None else cells[named], content
+            yield line, "" if named is None else cells[named], [cells[at] for at in header.content]
         line = header.line + 2 + reader.line_num

@@ -41,7 +41,7 @@ class SeamConfig(DenoiserConfig):
     kind: Literal["seam"] = "seam"
     width: int = Field(64, gt=0, multiple_of=HEAD_SIZE)
     layers: int = Field(1, ge=0)
-    candidates: int = Field(16, ge=2)  # mates kept per side
+    candidates: int = Field(16, ge=2)  # mates kept per side in training; three times as many in solving
 
     builds_layout = True
 
@@ -97,7 +97,8 @@ class SeamHead(Denoiser):
             raise InputError("the seam denoiser needs encoder.kind=border")
         packing = batch.packing
         with full_precision(batch.device):
-            candidates, log_open = find_candidates(features.sides, batch, self.keep), log_open_sides(batch)
+            keep = self.keep if self.training else 3 * self.keep
+            candidates, log_open = find_candidates(features.sides, batch, keep), log_open_sides(batch)
             mates, logits = candidates.mates, candidates.logits
             stages = [sinkhorn(logits, mates, log_open, packing, rounds=8)]
             for gain, floor in self.loops(log_open.new_ones(1)).exp().view(-1, 2):
@@ -119,7 +120,7 @@ class SeamHead(Denoiser):
         )
 
     def forward(self, x_t: Tensor, t: Tensor, seams: Seams) -> list[Tensor]:
-        batch, packing, extent = seams.batch, seams.batch.packing, seams.batch.extent
+        packing, extent = seams.batch.packing, seams.batch.extent
         with full_precision(x_t.device):
             alpha_bar, cells = self.schedule.level(t, packing), extent.prod(1, keepdim=True)
             seen = _SPACE.to_cells(x_t / alpha_bar.sqrt(), extent)

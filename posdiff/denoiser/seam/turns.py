@@ -12,7 +12,7 @@ def agree_on_turns(mates: Ints, log_mate: Floats) -> Ints:
     """Follows a maximum spanning forest of the seams. The result holds up to one turn of the whole."""
     pieces = len(mates) // 4
     best = np.argsort(-log_mate, axis=1, kind="stable")[:, :2]
-    mates, log_mate = (np.take_along_axis(x, best, 1) for x in (mates, log_mate))
+    mates, log_mate = np.take_along_axis(mates, best, 1), np.take_along_axis(log_mate, best, 1)
     turns, groups = np.zeros(pieces, np.int64), DisjointSet(range(pieces))
     for index in np.argsort(-log_mate, axis=None, kind="stable").tolist():
         small, large = index // mates.shape[1], int(mates.flat[index])

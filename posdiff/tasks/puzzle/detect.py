@@ -9,8 +9,9 @@ from posdiff.sets import Floats
 from posdiff.tasks.puzzle.pieces import Pixels
 
 _LINES_READ = 1024
-_LEAST_JUMP = 1.6  # times the change beside the cut
-_SHARE_OF_CUTS = 0.85
+_LEAST_JUMP = 0.35  # log of how many times the change beside it a cut must show
+_SHARE_OF_CUTS = 0.75
+_STANDING_OUT = 1.7
 
 
 def detect_grid(pixels: Pixels) -> Grid:
@@ -26,14 +27,27 @@ def _pieces_along(pixels: Pixels) -> int:
     if length < 2 * MIN_PIECE_SIDE:
         return 1
     sampled = pixels[:, :: -(-pixels.shape[1] // _LINES_READ)].astype(np.int16)
-    change = np.abs(np.diff(sampled, axis=0)).mean((1, 2)) + 1e-3
-    beside = (np.roll(change, 2) + np.roll(change, -2)) / 2  # two lines away, as resampling smears a cut
-    jumps: Floats = change / beside
+    visible = sampled[..., 3] > 0 if sampled.shape[2] == 4 else np.ones(sampled.shape[:2], bool)
+    counted = visible[1:] & visible[:-1]
+    # Logarithms, so that a cut through smooth sky counts as much as one through texture.
+    steps = np.log(1 + np.abs(np.diff(sampled[..., :3], axis=0)).mean(2))
+    beside = (np.roll(steps, 2, 0) + np.roll(steps, -2, 0)) / 2  # two lines away, as compression smears a cut
+    jumps: Floats = ((steps - beside) * counted).sum(1) / counted.sum(1).clip(min=1)
+    jumps[~counted.any(1)] = np.nan
     for count in range(length // MIN_PIECE_SIDE, 1, -1):
-        if length % count == 0:
-            at_cuts = np.arange(1, count) * (length // count) - 1
-            # JPEG's blocks show too, but far more faintly than the cuts among them.
-            clear = (jumps[at_cuts] > _LEAST_JUMP) & (change[at_cuts] > 0.45 * np.quantile(change[at_cuts], 0.9))
-            if clear.mean() >= _SHARE_OF_CUTS:
-                return count
+        if length % count == 0 and _all_cuts(jumps[length // count - 1 :: length // count]):
+            return count
     return 1
+
+
+def _all_cuts(jumps: Floats) -> bool:
+    places, count = np.flatnonzero(~np.isnan(jumps)) + 1, len(jumps) + 1
+    jumps = jumps[places - 1]
+    if len(jumps) == 0 or (jumps > _LEAST_JUMP).mean() < _SHARE_OF_CUTS:
+        return False
+    # JPEG's blocks show too, but then every so-manyth line stands out from the others.
+    coarser = (places % every == 0 for every in range(2, count // 2 + 1) if count % every == 0)
+    return not any(
+        some.any() and not some.all() and np.median(jumps[some]) > _STANDING_OUT * np.median(jumps[~some])
+        for some in coarser
+    )

@@ -1,0 +1,1 @@
+"""From the repository root: PYTHONPATH=kernels python -m benchmarks --help"""

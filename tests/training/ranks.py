@@ -1,0 +1,54 @@
+"""Runs many trainings in one launch, since starting DeepSpeed is slow: ranks.py PLAN.json RESULTS.json"""
+
+import errno
+import json
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+
+from posdiff import InputError
+from posdiff.config.loading import load_run_config
+from posdiff.console import show_notes
+from posdiff.methods.positional import Positional
+from posdiff.training.cluster import Cluster
+from posdiff.training.engine import Engine
+from posdiff.training.run import train
+from posdiff.training.stopping import Stopped, StopRequest
+
+
+def run(case, cluster):
+    """A case may, at a given step and on one rank only: be told to stop, get a NaN loss, or fill the disk."""
+    stop, step_of, forward_of, now = StopRequest(), Engine.step, Positional.forward, [0]
+
+    def step(engine, batches, count, number):
+        now[0] = number + 1
+        if now[0] == case.get("stop_at") and cluster.rank == cluster.ranks - 1:
+            stop.signal_number = signal.SIGUSR1
+        if now[0] == case.get("disk_full_at"):
+            patches.enter_context(patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")))
+        return step_of(engine, batches, count, number)
+
+    def forward(model, batch, truth):
+        poisoned = now[0] == case.get("nan_at") and cluster.rank == cluster.ranks - 1
+        return forward_of(model, batch, truth) * (torch.nan if poisoned else 1)
+
+    with ExitStack() as patches:
+        patches.enter_context(patch.object(Engine, "step", step))
+        patches.enter_context(patch.object(Positional, "forward", forward))
+        try:
+            train(load_run_config(case["arguments"]), cluster, stop)
+        except (InputError, Stopped) as error:
+            return str(error)
+    return "finished"
+
+
+if __name__ == "__main__":
+    show_notes()
+    cluster = Cluster.join()
+    results = {name: run(case, cluster) for name, case in json.loads(Path(sys.argv[-2]).read_text()).items()}
+    if cluster.leads:
+        Path(sys.argv[-1]).write_text(json.dumps(results))

@@ -1,0 +1,172 @@
+import io
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import posdiff
+from launching import checkpoints, last_state, launch_cases
+from posdiff.data.shards import write_shard
+from posdiff.data.sources import open_source
+from posdiff.model_file import read_models
+from posdiff.run_folder import RunFolder
+from posdiff.training.cluster import Place
+from posdiff.training.resume import newest_sound, read_checkpoint
+from support import ROOT
+
+EXAMPLE = ROOT / "examples/frames"
+
+
+def falling_ball(rng):
+    frames, left = [Image.new("L", (32, 32)) for _ in range(6)], rng.integers(24)
+    for index, frame in enumerate(frames):
+        ImageDraw.Draw(frame).ellipse((left, 5 * index, left + 7, 5 * index + 7), fill=255)
+    frames[0].save(buffer := io.BytesIO(), "GIF", save_all=True, append_images=frames[1:])
+    return buffer.getvalue()
+
+
+def install_example(folder):
+    """What pip would write for its entry points."""
+    (info := folder / "posdiff_frames-0.1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: posdiff-frames\nVersion: 0.1.0\n")
+    groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
+    (info / "entry_points.txt").write_text(
+        "".join(f"[{group}]\nframes = {own['frames']}\n" for group, own in groups.items())
+    )
+    rng = np.random.default_rng(0)
+    for split in ("train", "val"):
+        write_shard(
+            folder / f"clips-{split}.tar", [{"__key__": str(index), "gif": falling_ball(rng)} for index in range(40)]
+        )
+
+
+@pytest.fixture(scope="module")
+def launched(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one")
+    good = [{key: record[key] for key in ("__key__", "png")} for record in open_source(str(corpus.puzzles), None)]
+    write_shard(folder / "spotty.tar", [*good, {"__key__": "rotten", "png": b"junk"}])
+    shutil.copytree(corpus.puzzles, folder / "altered")
+    data = (shard := folder / "altered/shard-000002.tar").read_bytes()
+    shard.write_bytes(data[:5000] + bytes([data[5000] ^ 1]) + data[5001:])
+    install_example(folder)
+
+    def case(out, *more, **events):
+        return {"arguments": [*corpus.puzzle_run(), "train.steps=6", f"out={out}", *more], **events}
+
+    adafactor = ["train.optimiser=adafactor", "data.val=null"]
+    batch_norm = [
+        "encoder={kind: timm, model: test_resnet, pretrained: false, size: 8, strides: [4]}",
+        "denoiser.kind=graph",
+    ]
+    batch_norm += ["method.decoder=greedy", *adafactor]
+    cases = {
+        "first": case("run", "train.validate_every=2", "train.checkpoint_every=2"),
+        "again": case("run", "train.validate_every=2", "train.checkpoint_every=2"),
+        "other model": case("run", "encoder.code=4"),
+        "tune": case("tuned", "init=run", "train.steps=1", "train.lr=1e-9"),
+        "tune misfit": case("misfit", "init=run", "encoder.code=4"),
+        "no data": case("none", "data.train=gone"),
+        "offload": case("offload", "train.zero=1", "train.offload=true"),
+        "spotty": case("spotty", "data.train=spotty.tar"),
+        "too spotty": case("strict", "data.train=spotty.tar", "data.max_bad_share=0.004", "train.steps=40"),
+        "altered": case("altered-run", "data.train=altered", "train.steps=20"),
+        "disk full": case("full", "train.checkpoint_every=2", disk_full_at=3),
+        "whole": case("whole", *batch_norm),
+        "stop": case("parts", *batch_norm, stop_at=3),
+        "resume": case("parts", *batch_norm),
+        "frames": {"arguments": [str(EXAMPLE / "frames.yaml")]},
+    }
+    return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}")
+
+
+def test_a_run_folder_holds_the_best_model_its_logs_and_two_checkpoints(launched):
+    run = RunFolder(launched.folder / "run")
+    scores = {row["step"]: row["val_score"] for row in run.rows() if "val" in row}
+    notes = read_models(run.model)[1]
+    assert list(scores) == [2, 4, 6]
+    assert notes["score"] == scores[notes["step"]] == max(scores.values())
+    assert [path.stem[-1] for path in checkpoints(run.path)] == ["6", "4"]
+    assert posdiff.load(run.path).task.kind == "puzzle"
+    assert Image.open(run.picture).size == (80, 24)
+    tags = EventAccumulator(str(run.path / "tensorboard")).Reload().Tags()
+    assert {"loss", "val/direct/3x3"} <= set(tags["scalars"])
+    assert tags["images"] == ["sample"]
+    assert "already trained to step 6" in launched.log
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ("other model", "another model (encoder.code: 6 -> 4)"),
+        ("too spotty", "above data.max_bad_share"),
+        ("altered", "shard-000002.tar is damaged"),
+        ("disk full", "No space left on device"),
+    ],
+)
+def test_faults_are_named(launched, case, message):
+    assert message in launched.results[case]
+
+
+@pytest.mark.parametrize(
+    ("case", "out", "message"),
+    [
+        ("tune misfit", "misfit", "do not fit"),
+        ("no data", "none", "gone does not exist"),
+        ("offload", "offload", "no GPU"),
+    ],
+)
+def test_a_run_that_cannot_start_writes_nothing(launched, case, out, message):
+    assert message in launched.results[case]
+    assert not (launched.folder / out).exists()
+
+
+def test_init_starts_from_a_model_file(launched):
+    stored = read_models(launched.folder / "run/model.safetensors")[0][0]
+    torch.testing.assert_close(last_state(launched.folder / "tuned", "weights"), stored.weights)
+
+
+def test_an_undecodable_sample_is_skipped_named_and_counted(launched):
+    assert launched.results["spotty"] == "finished"
+    assert "skipping sample 'rotten'" in launched.log
+    assert RunFolder(launched.folder / "spotty").rows()[0]["bad_samples"] >= 1
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(launched):
+    resume = launched.folder / "full/resume"
+    assert read_checkpoint(newest_sound(resume)).progress.step == 2
+    assert len(list(resume.iterdir())) == 2
+
+
+def test_adafactor_and_batch_norm_resume_bit_for_bit(launched):
+    torch.testing.assert_close(
+        last_state(launched.folder / "parts"), last_state(launched.folder / "whole"), atol=0, rtol=0
+    )
+
+
+def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(launched, tmp_path):
+    shutil.copytree(launched.folder / "run", tmp_path / "run")
+    newest, older = checkpoints(tmp_path / "run")
+    newest.write_bytes(newest.read_bytes()[:-4] + b"junk")
+    assert newest_sound(newest.parent) == older
+    older.write_bytes(b"")
+    with pytest.raises(posdiff.InputError, match="every checkpoint"):
+        newest_sound(newest.parent)
+
+
+def test_another_package_adds_a_kind_of_set(launched):
+    assert len((EXAMPLE / "posdiff_frames.py").read_text().splitlines()) < 80
+    last = json.loads((launched.folder / "runs/frames/metrics.jsonl").read_text().splitlines()[-1])
+    assert last["val_score"] > 0.9
+
+
+def test_slurm_tasks_map_to_ranks_gpus_and_threads():
+    env = {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_TASKS_PER_NODE": "4(x2)"}
+    place = Place.from_environment(env)
+    assert place == (5, 8, 1, 4)
+    assert (place.gpu(visible=4), place.gpu(visible=1), place.threads(env, cores=32)) == (1, 0, 8)
+    assert Place.from_environment({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) == Place()
