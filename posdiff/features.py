@@ -18,5 +18,14 @@ class SideCodes(NamedTuple):
 
 
 class Features(NamedTuple):
-    vectors: Tensor  # [total, width]; with `sides`, a quarter of the width for each side
-    sides: SideCodes | None = None
+    """Flat, since ZeRO 3 sees only the top level of what a module returns."""
+
+    vectors: Tensor  # [total, width]; with side codes, a quarter of the width for each side
+    query: Tensor | None = None
+    key: Tensor | None = None
+    gain: Tensor | None = None
+    bias: Tensor | None = None
+
+    @property
+    def sides(self) -> SideCodes | None:
+        return None if self.query is None else SideCodes._make(self[1:])  # type: ignore[arg-type]

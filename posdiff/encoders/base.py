@@ -23,6 +23,7 @@ class Encoder(nn.Module):
     """Its output for an element must not depend on the order of the set, nor on other sets."""
 
     width: int
+    calls_vary: ClassVar[bool] = False  # whether how often it calls its layers depends on the batch
 
     @abstractmethod
     def forward(self, batch: SetBatch) -> Features: ...

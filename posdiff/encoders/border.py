@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from posdiff import ops
 from posdiff.encoders.base import Encoder, EncoderConfig
-from posdiff.features import Features, SideCodes
+from posdiff.features import Features
 from posdiff.hardware import full_precision
 from posdiff.packing import to_device
 from posdiff.sets import SetBatch
@@ -86,6 +86,7 @@ class _Block(nn.Module):
 
 class BorderEncoder(Encoder):
     width = 4 * SIDE_WIDTH
+    calls_vary = True
 
     def __init__(self, config: BorderConfig) -> None:
         super().__init__()
@@ -107,7 +108,7 @@ class BorderEncoder(Encoder):
             pieces = to_device(np.stack([one.elements for one in same]), batch.device)
             runs.append(self._encode_run(pieces))
         vectors, *codes = _join(runs, dim=0)
-        return Features(vectors.flatten(1), SideCodes(*codes))
+        return Features(vectors.flatten(1), *codes)
 
     def _encode_run(self, pieces: Tensor) -> list[Tensor]:
         sets, pieces = len(pieces), _scaled_down(pieces.flatten(0, 1))

@@ -72,6 +72,11 @@ class Engine:
         self.parameters: dict[str, Any] = dict(model.named_parameters())
         self.optimiser = build_optimiser(model, config)
         self.guard = FiniteGuard(self.optimiser, cluster.device)
+        # ZeRO 3 gathers at every call of a layer, so ranks that made different calls would lose step.
+        varying = list({type(module) for module in model.modules() if getattr(module, "calls_vary", False)})
+        if varying and config.zero == 3:
+            warnings.filterwarnings("ignore", "Full backward hook is firing")  # as pixels need no gradient
+            _deepspeed().utils.set_z3_leaf_modules(model, varying)
         self._engine = _deepspeed().initialize(
             model=model, optimizer=self.optimiser, config=deepspeed_config(config, cluster.device)
         )[0]

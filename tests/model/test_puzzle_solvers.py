@@ -1,12 +1,13 @@
 """The shipped weights and the classical solvers, on photographs that neither has seen."""
 
+import json
 from functools import cache
 
 import numpy as np
 import pytest
 
 import posdiff
-from support import puzzle
+from support import puzzle, succeed
 
 SOLVERS = ["puzzle", "paikin-tal", "gallagher", "pomeranz"]
 
@@ -100,3 +101,8 @@ TILE = np.zeros((16, 16, 3), np.uint8)
 def test_bad_input_names_its_cause(pieces, options, message):
     with pytest.raises(posdiff.InputError, match=message):
         load("puzzle").solve(pieces, **options)
+
+
+def test_the_shipped_weights_can_be_evaluated_on_damaged_puzzles(corpus):
+    damage = ["task.grids=3x4", "task.piece=20", "task.rotation=true", "task.erosion=1", "task.missing=0.1"]
+    assert json.loads(succeed("evaluate", "puzzle", corpus.puzzles, *damage, "--json").out)["3x4"]["sets"] == 11

@@ -43,10 +43,11 @@ class PuzzleTask(Task):
 
     @model_validator(mode="after")
     def _can_be_cut(self) -> Self:
-        sizes = [(side - 2 * self.erosion for side in self.piece), *self.augment.pieces]
-        for height, width in sizes:
-            for grid in self.grids:
-                check_pieces(1, height, width, grid, self.rotation)
+        height, width = (side - 2 * self.erosion for side in self.piece)
+        for grid in self.grids:
+            check_pieces(1, height, width, grid, self.rotation)
+            for piece in self.augment.pieces:
+                check_pieces(1, *piece, grid, rotation=False)
         return self
 
     @property
