@@ -20,7 +20,7 @@ from posdiff.files import cache_folder, staged, write_text
 from posdiff.tasks.base import Task
 from posdiff.tasks.examples import encode_features
 
-_RECORDS_PER_PASS = 250
+_RECORDS_PER_PASS = 500
 
 
 def _twin_path(frozen: Frozen, task: Task, shard: Shard) -> Path:

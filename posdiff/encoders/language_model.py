@@ -115,7 +115,8 @@ class LanguageModel:
     @torch.no_grad()
     def states(self, sentences: Sequence[str]) -> list[Tensor]:
         """bf16 [tokens, width] for each. Only equal lengths share a pass, so there is no padding."""
-        ids, device = self.token_ids(sentences), default_device()
+        distinct = list(dict.fromkeys(sentences))
+        ids, device = self.token_ids(distinct), default_device()
         by_length = defaultdict(list)
         for index, tokens in enumerate(ids):
             by_length[len(tokens)].append(index)
@@ -125,4 +126,5 @@ class LanguageModel:
                 with full_precision(device):
                     out = self.network(input_ids=torch.tensor([ids[index] for index in chunk], device=device))
                 found.update(zip(chunk.tolist(), out.last_hidden_state.to("cpu", torch.bfloat16), strict=True))
-        return [found[index] for index in range(len(ids))]
+        by_sentence = {sentence: found[index] for index, sentence in enumerate(distinct)}
+        return [by_sentence[sentence] for sentence in sentences]
