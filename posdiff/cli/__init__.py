@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing only. Commands import what they need when they run."""
 
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,8 @@ for command in (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     show_notes()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for terminals that lack a character
     if not sys.warnoptions:
         warnings.simplefilter("ignore", FutureWarning)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

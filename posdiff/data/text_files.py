@@ -42,7 +42,7 @@ def _encoding(data: bytes, path: Path) -> str:
         if data.startswith(mark):
             return encoding
     even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
-    if max(even, odd) > 10 * min(even, odd):
+    if max(even, odd) > max(10 * min(even, odd), min(len(data), 4096) / 16):
         return "utf-16-be" if even > odd else "utf-16-le"
     if b"\0" in data:
         raise InputError(f"{path} is not a text file")

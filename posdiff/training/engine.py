@@ -66,17 +66,29 @@ def deepspeed_config(config: TrainConfig, device: torch.device) -> dict[str, Any
     }
 
 
+def _gather_as_one(encoder: Any, device: torch.device) -> None:
+    """ZeRO 3 gathers at every call of a layer, so ranks that made different calls would lose step."""
+    _deepspeed().utils.set_z3_leaf_modules(encoder, [type(encoder)])
+    encode = encoder.forward
+
+    # It lets go of the weights once the inputs have their gradient: at once, if no input needs one.
+    def forward(batch: Any, zero: Tensor) -> Any:
+        features = encode(batch)
+        return features._replace(vectors=features.vectors + zero)
+
+    encoder.forward = forward
+    encoder.register_forward_pre_hook(lambda _, inputs: (*inputs, torch.zeros((), device=device, requires_grad=True)))
+
+
 class Engine:
     def __init__(self, model: nn.Module, config: TrainConfig, cluster: Cluster) -> None:
         self.model, self.config, self.cluster = model.to(cluster.device).train(), config, cluster
         self.parameters: dict[str, Any] = dict(model.named_parameters())
         self.optimiser = build_optimiser(model, config)
         self.guard = FiniteGuard(self.optimiser, cluster.device)
-        # ZeRO 3 gathers at every call of a layer, so ranks that made different calls would lose step.
-        varying = list({type(module) for module in model.modules() if getattr(module, "calls_vary", False)})
-        if varying and config.zero == 3:
-            warnings.filterwarnings("ignore", "Full backward hook is firing")  # as pixels need no gradient
-            _deepspeed().utils.set_z3_leaf_modules(model, varying)
+        for module in model.modules():
+            if config.zero == 3 and getattr(module, "calls_vary", False):
+                _gather_as_one(module, cluster.device)
         self._engine = _deepspeed().initialize(
             model=model, optimizer=self.optimiser, config=deepspeed_config(config, cluster.device)
         )[0]

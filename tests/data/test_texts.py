@@ -67,6 +67,7 @@ def test_every_layout_and_encoding_gives_the_same_texts(tmp_path, layout, encodi
     [
         ('"he said ""hi"". <eos> we left. <eos> "it ended.', ['he said "hi".', "we left.", "it ended."]),
         ('"hi" he said. <eos> "bye"', ['"hi" he said.', '"bye"']),
+        ('"One\tcame."\t"Two\nwent."\t"Hi," I said.', ["One came.", "Two went.", '"Hi," I said.']),
         ("他来了。<eos>她走了。", ["他来了。", "她走了。"]),
     ],
 )
@@ -80,6 +81,7 @@ def test_quoting_leaves_no_mark_of_the_order(tmp_path, line, sentences):
         ("Он пришёл. <eos> Она ушла.".encode("cp1251"), "a.txt", "line 1.*UTF-8"),
         ("é. <eos> b.\n".encode() + "é. <eos> c.".encode("cp1252"), "a.txt", "line 2"),
         (b"\x89PNG\0\0\0\0\1", "a.txt", "not a text file"),
+        ("It began.\0 <eos> It went on. <eos> It ended.", "a.txt", "not a text file"),
         ("a,b\n1,2\n", "a.csv", "no header"),
         ("sentence1,sentence2\nA.,B, or C.\n", "a.csv", "line 2: 3 cells"),
         ('title,plot\nA,"One. Two.\nB,Three. Four.\n', "a.csv", "line 2.*quote"),

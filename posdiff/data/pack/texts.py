@@ -21,6 +21,8 @@ from posdiff.limits import MAX_SENTENCE_CHARACTERS, MAX_SENTENCES
 Texts = Iterator[tuple[int, str, list[str]]]  # line, name if it has one, sentences
 
 _EOS = re.compile("<eos>", re.IGNORECASE)
+# A whole cell that a spreadsheet had reason to quote. Other quotation marks belong to their sentence.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"[^"\t\n]*(?:""|[\t\n])(?:[^"]|"")*+"(?![^\t\n])')
 _CITATION = re.compile(r"\[(?:\d+|citation needed)\]")  # nearly always after the last sentence, so a leak
 
 
@@ -61,7 +63,7 @@ def _content(sentences: list[str]) -> Content:
 def read_texts(path: Path, language: str = "en") -> tuple[str, Texts]:
     """The name of the file's layout, and its texts."""
     text = read_text(path)
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = _numbered_lines(text)
     if re.match(r'\s*(\[\s*)?\{\s*"', text) or path.suffix.lower() in (".json", ".jsonl"):
         return "JSON", _json_texts(text, path)
     if header := find_header(text):
@@ -69,12 +71,17 @@ def read_texts(path: Path, language: str = "en") -> tuple[str, Texts]:
         return f"a table, columns {columns}", _table_texts(text, header, path, language)
     if any(_EOS.search(line) for _, line in lines):
         return "<eos> between sentences", ((number, "", _eos_cells(line)) for number, line in lines)
+    joined = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0][1:-1].split()).replace('""', '"'), text)
     tabbed = sum("\t" in line.strip() for _, line in lines)
     if 2 * tabbed > len(lines) or (tabbed and path.suffix.lower() == ".tsv"):
-        return "tabs between sentences", _tabbed_texts(lines, path)
+        return "tabs between sentences", _tabbed_texts(_numbered_lines(joined), path)
     if path.suffix.lower() in (".csv", ".tsv") and lines:
         raise InputError(f"{path} has no header with the columns sentence1, sentence2, ... or plot, text or abstract")
     return "paragraphs", _paragraph_texts(text, lines, language)
+
+
+def _numbered_lines(text: str) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
 def split_sentences(prose: str, language: str) -> list[str]:
@@ -84,13 +91,6 @@ def split_sentences(prose: str, language: str) -> list[str]:
 def _table_texts(text: str, header: Header, path: Path, language: str) -> Texts:
     for line, name, cells in table_rows(text, header, path):
         yield line, name, split_sentences(cells[0], language) if header.prose else cells
-
-
-def _unquoted(cell: str) -> str:
-    """Undoes a spreadsheet's quoting, and leaves a sentence's own quotation marks."""
-    inner = cell.strip()[1:-1]
-    quoted = re.fullmatch(r'"(?:[^"]|"")*"', cell.strip()) and '""' in inner
-    return inner.replace('""', '"') if quoted else cell
 
 
 def _eos_cells(line: str) -> list[str]:
@@ -108,7 +108,7 @@ def _tabbed_texts(lines: list[tuple[int, str]], path: Path) -> Texts:
     if len(leading) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", cell) for cell in leading):
         raise InputError(f"{path}: the first column holds ids, not sentences; remove it or add a header")
     for number, cells in rows:
-        yield number, "", [_unquoted(cell) for cell in cells]
+        yield number, "", cells
 
 
 def _paragraph_texts(text: str, lines: list[tuple[int, str]], language: str) -> Texts:
