@@ -28,4 +28,4 @@ class Features(NamedTuple):
 
     @property
     def sides(self) -> SideCodes | None:
-        return None if self.query is None else SideCodes._make(self[1:])  # type: ignore[arg-type]
+        return None if self.query is None else SideCodes._make(self[1:])

@@ -42,7 +42,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def full_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, enabled=False)
+    return torch.autocast("cpu" if device.type == "meta" else device.type, enabled=False)
 
 
 def tune_process() -> None:

@@ -19,7 +19,10 @@ SETTINGS = ["puzzle/cpu", "data.val=null", "train.steps=60", "train.log_every=10
 
 
 def stream_one_epoch(shards: str, copies: int) -> None:
-    config, source = load_run_config([*SETTINGS, "data.workers=0", "data.shuffle=100"]), open_source([shards] * copies, None)
+    config, source = (
+        load_run_config([*SETTINGS, "data.workers=0", "data.shuffle=100"]),
+        open_source([shards] * copies, None),
+    )
     loader, seen, peak, start = Loader(config, source, [(0, Cursor())], 1), 0, 0, time.perf_counter()
     while seen < len(source):
         seen += len(loader.take().examples)

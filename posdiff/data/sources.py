@@ -9,7 +9,7 @@ from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from posdiff.console import tracked
 from posdiff.data import bundled
@@ -92,7 +92,7 @@ def _locations(name: str, allow_pipe: bool) -> list[str]:
         raise InputError(f"{name!r} would run a shell command; allow it with data.allow_pipe=true or --allow-pipe")
     try:
         expanded = [name] if os.path.exists(name) else list(braceexpand(name, escape=False))
-    except UnbalancedBracesError as error:
+    except ValueError as error:
         raise InputError(f"the braces in {name!r} do not match") from error
     if is_url(name):
         whole = (*_ENDINGS, MANIFEST)

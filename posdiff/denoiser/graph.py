@@ -97,7 +97,7 @@ class GraphDenoiser(Denoiser):
 
     def forward(self, x_t: Tensor, t: Tensor, context: Folded | tuple[Tensor, Packing]) -> list[Tensor]:
         with full_precision(x_t.device):
-            state = torch.cat([self.position(x_t), self.time(t[context[-1].set_of])], 1)  # type: ignore[union-attr]
+            state = torch.cat([self.position(x_t), self.time(t[context[-1].set_of])], 1)
         hidden = self._folded(state, context) if isinstance(context, Folded) else self._layer_by_layer(state, *context)
         with full_precision(x_t.device):
             return [self.head_out(F.gelu(hidden.float()))]
@@ -114,5 +114,6 @@ class GraphDenoiser(Denoiser):
     def _layer_by_layer(self, state: Tensor, vectors: Tensor, packing: Packing) -> Tensor:
         x = residual = F.linear(F.gelu(F.linear(torch.cat([vectors, state], 1), *self.mlp_in())), *self.mlp_out())
         for index, layer in enumerate(self.layers):
-            x = transformer_conv(F.gelu(x) if index else x, *layer(), HEADS, packing)
+            weight, bias = layer()
+            x = transformer_conv(F.gelu(x) if index else x, weight, bias, HEADS, packing)
         return F.linear(x + residual, *self.head_in())

@@ -92,6 +92,7 @@ class Engine:
         self._engine = _deepspeed().initialize(
             model=model, optimizer=self.optimiser, config=deepspeed_config(config, cluster.device)
         )[0]
+        self._engine.enable_backward_allreduce = cluster.ranks > 1 or config.zero > 0  # alone, it only copies
         if config.zero in (1, 2):
             self._allocate_moments()
         self.stepped = False

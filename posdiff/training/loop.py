@@ -139,8 +139,8 @@ class Loop:
         train, step = self.config.train, self.at.step
         dist.all_reduce(self.window)
         total, skipped = self.window[0].item(), round(self.window[1].item() / self.cluster.ranks)
-        steps, seconds = (step - 1) % train.log_every + 1, time.perf_counter() - self.timing["began"]
-        self._advance(skipped_steps=self.at.skipped_steps + skipped)
+        steps, seconds = step - self.at.logged, time.perf_counter() - self.timing["began"]
+        self._advance(logged=step, skipped_steps=self.at.skipped_steps + skipped)
         row = {
             "loss": total / (steps - skipped) if steps > skipped else None,
             "lr": train.lr * lr_factor(step - 1, train),

@@ -29,6 +29,7 @@ class Progress(Section):
     bad_samples: int = 0
     skipped_steps: int = 0
     loss_window: tuple[float, float] = (0.0, 0.0)  # loss and skipped steps since the last logged row
+    logged: int = 0  # the step of that row
     validated: int = 0  # the last step whose validation is complete
 
     @classmethod
