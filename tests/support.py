@@ -174,7 +174,10 @@ class Corpus:
         return folder
 
     def text_run(self, config="sentences/cpu"):
-        tuned = ["encoder.tuned_layers=1", "denoiser.width=32", "method.samples=6"] if config == "sentences/cpu" else []
+        tuned = []
+        if config == "sentences/cpu":
+            companion = f"encoder.companion.model={self.language_model('bart')}"
+            tuned = ["encoder.tuned_layers=1", companion, "denoiser.width=32", "method.samples=6"]
         data = [f"data.train={self.sentences}", f"data.val={self.sentences}", "data.budget=150"]
         return [config, f"encoder.model={self.language_model()}", *tuned, *data]
 

@@ -20,7 +20,7 @@ def fetching(model: str, local_form: str = "FOLDER") -> Iterator[None]:
         raise InputError(
             f"cannot load the pretrained model '{model}': {first_line(error)}\n"
             f"To use a local copy, add encoder.model={local_form} to the command "
-            f"(for stories, encoder.text.model or encoder.image.model)."
+            f"(or encoder.companion.model, encoder.text.model or encoder.image.model, whichever names it)."
         ) from error
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -30,10 +30,14 @@ class TextConfig(PretrainedTextConfig):
     new_layers: int = Field(0, ge=0)  # fresh layers above those
     joint: bool = False  # trained layers also attend across the sentences of a set
     pool: Literal["first", "mean", "both"] = "mean"
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(0.0, ge=0, lt=1)  # in the trained layers; without any, on the output
+    companion: "TextConfig | None" = None  # a second encoder, whose vectors are joined to these
 
     def build(self, backend: ops.Backend) -> "TextEncoder":
         return TextEncoder(self, backend)
+
+    def pinned(self) -> Self:
+        return super().pinned().model_copy(update={"companion": self.companion and self.companion.pinned()})
 
 
 class TextLayer(nn.Module):
@@ -90,9 +94,14 @@ class TextEncoder(Encoder):
             mlp_width = next(getattr(shape, name) for name in names if hasattr(shape, name))
             sizes = [(shape.num_attention_heads, mlp_width)] * config.tuned_layers + sizes
         self.layers = nn.ModuleList(TextLayer(shape.hidden_size, *size, config, backend) for size in sizes)
+        self.companion = None if config.companion is None else config.companion.build(backend)
         self.width = shape.hidden_size * (2 if config.pool == "both" else 1)
+        if self.companion is not None:
+            self.width += self.companion.width
 
     def load_pretrained(self) -> None:
+        if self.companion is not None:
+            self.companion.load_pretrained()
         if self.config.tuned_layers:
             for own, source in zip(self.layers, self.language_model.top_layers(), strict=False):
                 own.take_over(source)  # type: ignore[operator]
@@ -104,7 +113,7 @@ class TextEncoder(Encoder):
         return Frozen(self.language_model.key(self.config.pool), self._pooled_states)
 
     def frozen(self) -> list[Frozen]:
-        return [self._frozen]
+        return [self._frozen, *([] if self.companion is None else self.companion.frozen())]
 
     def _pooled_states(self, sentences: Sequence[str]) -> Sequence[Tensor]:
         states = self.language_model.states(sentences)
@@ -115,10 +124,14 @@ class TextEncoder(Encoder):
         return {"mean": mean, "first": first, "both": torch.cat([mean, first], 1)}[self.config.pool]
 
     def forward(self, batch: SetBatch) -> Features:
+        vectors = self._own_vectors(batch)
+        return Features(vectors if self.companion is None else torch.cat([vectors, self.companion(batch).vectors], 1))
+
+    def _own_vectors(self, batch: SetBatch) -> Tensor:
         states = batch.features(*self._frozen)
         x = to_device(torch.cat(states), batch.device).float()
         if not self.layers:
-            return Features(F.layer_norm(x, x.shape[1:]))
+            return F.dropout(F.layer_norm(x, x.shape[1:]), self.config.dropout, self.training)
         sentences = Packing(map(len, states), batch.device)
         ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
         sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
@@ -127,4 +140,4 @@ class TextEncoder(Encoder):
         with torch.autocast(batch.device.type, torch.bfloat16) if fast else nullcontext():
             for layer in self.layers:
                 x = layer(x, sentences, sets)
-        return Features(self._pool(x.float(), sentences))
+        return self._pool(x.float(), sentences)

@@ -82,6 +82,7 @@ def test_bad_texts_name_their_cause(corpus, text, message):
 
 def test_joint_encoding_sees_the_other_sentences_but_not_their_order(corpus):
     encoder = posdiff.load(corpus.model("sentences/cpu"), device="cpu").method.encoder.train()
+    encoder.companion.eval()  # for its dropout
     vectors = encoder(batch_of(TEXT)).vectors
     torch.testing.assert_close(encoder(batch_of([TEXT[i] for i in ORDER])).vectors, vectors[ORDER], atol=1e-4, rtol=0)
     assert not torch.allclose(encoder(batch_of(TEXT[:2])).vectors, vectors[:2], atol=1e-2)
@@ -96,6 +97,18 @@ def test_tuned_layers_start_as_the_models_own(corpus, family):
     torch.testing.assert_close(torch.layer_norm(got, [32]), frozen(batch_of(TEXT)).vectors, atol=0.1, rtol=0)
 
 
+def test_a_companion_adds_its_vectors_and_shares_the_cache_of_the_same_model_alone(corpus, monkeypatch):
+    monkeypatch.chdir(corpus.language_model("bart").parent)
+    alone = TextConfig(model="bart", pool="both", dropout=0.5)
+    joined = TextConfig(model=str(corpus.language_model()), companion=alone).pinned().build("torch").eval()
+    single = alone.pinned().build("torch").eval()
+    monkeypatch.undo()
+    vectors = joined(batch_of(TEXT)).vectors
+    assert vectors.shape == (5, joined.width) == (5, 32 + 64)
+    torch.testing.assert_close(vectors[:, 32:], single(batch_of(TEXT)).vectors)
+    assert joined.frozen()[1].key == single.frozen()[0].key
+
+
 def test_the_papers_text_model_trains_every_saved_weight_and_saves_no_frozen_one(corpus):
     model = load_run_config(["sentences/paper", f"encoder.model={corpus.language_model('bart')}"]).build()
     assert sorted(model.solve(batch_of(TEXT))[0].slots) == list(range(5))
@@ -105,7 +118,7 @@ def test_the_papers_text_model_trains_every_saved_weight_and_saves_no_frozen_one
 
 def test_features_are_cached_once_by_model_and_equal_live_ones(corpus):
     solver = posdiff.load(corpus.model("sentences/cpu"), device="cpu")
-    (frozen,), source = solver.method.frozen(), open_source(str(corpus.sentences), "sentences")
+    (frozen, _), source = solver.method.frozen(), open_source(str(corpus.sentences), "sentences")
     with_features(source, solver.task, [frozen])
     cached = with_features(source, solver.task, [frozen._replace(compute=None)])  # it would fail if called
     given = training_example(solver.task, list(cached)[20], np.random.default_rng(0)).given
