@@ -128,6 +128,8 @@ class Engine:
             self.guard.note(loss.detach())
             self._engine.backward(loss * self.cluster.ranks * len(micro_batches))  # it averages over both
             self._engine.step()
+        if getattr(self._engine.optimizer, "overflow", False):  # ZeRO skipped it on all ranks before the guard could
+            self.guard.bad = torch.ones_like(total)
         for buffer, before in statistics:
             buffer.copy_(buffer.where(self.guard.bad == 0, before))
         self.stepped = True

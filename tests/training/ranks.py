@@ -21,7 +21,7 @@ from posdiff.training.stopping import Stopped, StopRequest
 
 
 def run(case, cluster):
-    """A case may, at a given step and on one rank only: be told to stop, get a NaN loss, or fill the disk."""
+    """A case may, at a given step and on one rank only: be told to stop, meet a NaN, or fill the disk."""
     stop, step_of, forward_of, now = StopRequest(), Engine.step, Positional.forward, [0]
 
     def step(engine, batches, count, number):
@@ -33,8 +33,10 @@ def run(case, cluster):
         return step_of(engine, batches, count, number)
 
     def forward(model, batch, truth):
-        poisoned = now[0] == case.get("nan_at") and cluster.rank == cluster.ranks - 1
-        return forward_of(model, batch, truth) * (torch.nan if poisoned else 1)
+        loss, last = forward_of(model, batch, truth), cluster.rank == cluster.ranks - 1
+        if last and now[0] == case.get("nan_gradient_at"):
+            return loss + (0 * loss).sqrt()  # the same value
+        return loss * (torch.nan if last and now[0] == case.get("nan_at") else 1)
 
     with ExitStack() as patches:
         patches.enter_context(patch.object(Engine, "step", step))

@@ -12,6 +12,7 @@ from posdiff.training.preparation import initial_model, open_sources
 from posdiff.training.resume import Progress, read_checkpoint
 
 STAGES = range(4)
+NANS = ("nan_at", "nan_gradient_at")
 
 
 def arguments(corpus, out, *more):
@@ -27,10 +28,9 @@ def launched(corpus, tmp_path_factory):
         cases[f"whole{stage}"] = {"arguments": arguments(corpus, f"whole{stage}", zero)}
         cases[f"stop{stage}"] = {"arguments": arguments(corpus, f"parts{stage}", zero), "stop_at": 3}
         cases[f"resume{stage}"] = {"arguments": arguments(corpus, f"parts{stage}", zero)}
-        cases[f"nan{stage}"] = {
-            "arguments": arguments(corpus, f"nan{stage}", zero, "train.steps=3", "data.val=null"),
-            "nan_at": 2,
-        }
+        for fault in NANS:
+            short = arguments(corpus, f"{fault}{stage}", zero, "train.steps=3", "data.val=null")
+            cases[f"{fault}{stage}"] = {"arguments": short, fault: 2}
     cases["shrink"] = {"arguments": arguments(corpus, "shrink", "train.zero=3"), "stop_at": 3}
     short = ["train.steps=2", "train.zero=3", "train.precision=bf16"]
     cases["text"] = {"arguments": [*corpus.text_run(), *short, "out=text"]}
@@ -83,9 +83,10 @@ def test_a_stop_on_one_rank_saves_and_resumes_bit_for_bit(launched, stage):
     assert_same_run(launched.folder / f"whole{stage}", launched.folder / f"parts{stage}")
 
 
+@pytest.mark.parametrize("fault", NANS)
 @pytest.mark.parametrize("stage", STAGES)
-def test_nan_on_one_rank_skips_the_step_on_all(launched, stage):
-    third, second, first, _ = map(read_checkpoint, checkpoints(launched.folder / f"nan{stage}"))
+def test_nan_on_one_rank_skips_the_step_on_all(launched, stage, fault):
+    third, second, first, _ = map(read_checkpoint, checkpoints(launched.folder / f"{fault}{stage}"))
     for name in (name for name in first.state if not name.startswith("averages")):
         assert torch.equal(second.state[name], first.state[name]), name
     assert all(tensor.isfinite().all() for tensor in third.state.values())
