@@ -1,11 +1,23 @@
-"""A Transformer over the elements of each set."""
+"""Small layers that encoders and denoisers share."""
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posdiff import ops
 from posdiff.packing import Packing
 
 HEAD_SIZE = 32
+
+
+class Standardise(nn.BatchNorm1d):
+    """For frozen features, whose constant part would otherwise drown what differs between elements."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, affine=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        learning = self.training and len(x) > 1
+        return F.batch_norm(x, self.running_mean, self.running_var, training=learning, eps=1e-4)
 
 
 class SetBlock(nn.Module):

@@ -7,7 +7,7 @@ encoder:
   tuned_layers: 4
   joint: true
   pool: both
-  companion: {model: facebook/bart-base, pool: both, dropout: 0.3}
+  companion: {model: facebook/bart-base, pool: mean, dropout: 0.3}
 denoiser: {kind: precedence, width: 192}
 method: {kind: diffusion, loss: mse, loss_weight: 2, timestep_power: 0.5, draws: 2, inference_ratio: 60, eta: 1, samples: 24}
 data: {train: shards/sentences/train, val: shards/sentences/val, budget: 1600, workers: 0, shuffle: 2500}

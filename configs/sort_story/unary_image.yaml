@@ -4,6 +4,6 @@ task: {kind: story}
 encoder:
   kind: story
   image: {kind: timm, model: vgg19.tv_in1k, size: 224, frozen: true}
-  text: {kind: text, model: facebook/bart-base, pool: both}
+  text: {kind: text, model: facebook/bart-base, pool: mean}
 data: {train: shards/story/train, val: shards/story/val}
 out: runs/unary-image

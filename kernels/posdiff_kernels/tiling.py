@@ -58,5 +58,6 @@ class Launch(NamedTuple):
         if single or head_size > 256:
             return cls(16, 32 if single else 64, 8 if wide else 4, 1)
         if not wide:
-            return cls(32 if backward else 64, _WIDEST_CHUNK, 4, 3 if capability >= 90 else 2)
+            block = 32 if backward or (capability < 90 and head_size <= 32) else 64  # there, 64 spills registers
+            return cls(block, _WIDEST_CHUNK, 4, 3 if capability >= 90 else 2)
         return cls(64 if capability >= 90 and not backward else 32, _WIDEST_CHUNK, 8, 2)

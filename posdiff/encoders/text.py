@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff import ops
+from posdiff.blocks import Standardise
 from posdiff.encoders.base import Encoder, Frozen
 from posdiff.encoders.language_model import LanguageModel, PretrainedTextConfig
 from posdiff.errors import InputError
@@ -96,6 +97,7 @@ class TextEncoder(Encoder):
         self.layers = nn.ModuleList(TextLayer(shape.hidden_size, *size, config, backend) for size in sizes)
         self.companion = None if config.companion is None else config.companion.build(backend)
         self.width = shape.hidden_size * (2 if config.pool == "both" else 1)
+        self.standardise = nn.Identity() if sizes else Standardise(self.width)
         if self.companion is not None:
             self.width += self.companion.width
 
@@ -131,7 +133,7 @@ class TextEncoder(Encoder):
         states = batch.features(*self._frozen)
         x = to_device(torch.cat(states), batch.device).float()
         if not self.layers:
-            return F.dropout(F.layer_norm(x, x.shape[1:]), self.config.dropout, self.training)
+            return F.dropout(self.standardise(x), self.config.dropout, self.training)
         sentences = Packing(map(len, states), batch.device)
         ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
         sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
