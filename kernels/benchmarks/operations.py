@@ -1,4 +1,4 @@
-"""Attention and the DDIM step: Triton on a GPU, the PyTorch twins on a CPU."""
+"""Attention and the DDIM step: Triton on a GPU, and on a CPU whatever posdiff uses there."""
 
 import sys
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ MIXED = (36, 36, 64, 64, 100, 100, 144, 144)
 
 
 def _backend(track: Track) -> ops.Backend:
-    return "triton" if track.device.type == "cuda" else "torch"
+    return "triton" if track.device.type == "cuda" else "auto"
 
 
 def attention_rows(track: Track) -> Iterator[Row]:

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -6,6 +7,18 @@ from numpy.typing import ArrayLike, NDArray
 _Ints: TypeAlias = NDArray[np.int64]
 
 EXACT_ORDER_LIMIT: int
+WIDEST_LANES: int
+
+def attend(
+    q: ArrayLike,
+    k: ArrayLike,
+    v: ArrayLike,
+    offsets: Sequence[int],
+    out: NDArray[np.float32],
+    threads: int,
+    lanes: int = ...,
+) -> None:
+    """Fills `out` with attention within each set. Arrays are [rows, heads, size], with a dense last axis."""
 
 def assign_greedy(positions: ArrayLike, sizes: ArrayLike, grids: ArrayLike) -> _Ints:
     """Slots for packed (row, column) positions in cells: the closest free pair goes first.

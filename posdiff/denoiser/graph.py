@@ -54,7 +54,8 @@ class Folded(NamedTuple):
     projected_features: Tensor
     from_state: Tensor
     inner_layers: list[Affine]
-    queries_and_keys: list[Affine]
+    queries: Affine
+    keys: Tensor  # no bias: it would move all of a query's scores alike
     values: Affine  # already taken through the head's first layer, head by head
     shortcut: Affine  # the last skip and the MLP's output, likewise
     packing: Packing
@@ -93,7 +94,7 @@ class GraphDenoiser(Denoiser):
         shortcut = head.after(Affine(torch.cat([skip.weight, mlp_out.weight], 1), skip.bias + mlp_out.bias))
         projected = F.linear(features.vectors, from_features, mlp_in.bias)
         inner = [first.after(mlp_out), *middle]
-        return Folded(projected, from_state, inner, [query, key], values, shortcut, batch.packing)
+        return Folded(projected, from_state, inner, query, key.weight, values, shortcut, batch.packing)
 
     def forward(self, x_t: Tensor, t: Tensor, context: Folded | tuple[Tensor, Packing]) -> list[Tensor]:
         with full_precision(x_t.device):
@@ -107,7 +108,8 @@ class GraphDenoiser(Denoiser):
         for layer in folded.inner_layers:
             q, k, v, skip = layer(x).view(len(x), 4, HEADS, -1).unbind(1)
             x = ops.attend(q, k, v, folded.packing, self.backend, skip, gelu=True).flatten(1)
-        q, k, v = (layer(x).view(len(x), HEADS, -1) for layer in (*folded.queries_and_keys, folded.values))
+        projections = folded.queries(x), F.linear(x, folded.keys), folded.values(x)
+        q, k, v = (one.view(len(x), HEADS, -1) for one in projections)
         attended = ops.attend(q, k, v, folded.packing, self.backend)
         return attended.sum(1) + folded.shortcut(torch.cat([x, bottleneck], 1))
 

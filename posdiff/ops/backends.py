@@ -1,4 +1,4 @@
-"""Sends each operation to Triton or to its PyTorch twin."""
+"""Sends each operation to Triton, to C++ or to its PyTorch twin."""
 
 import os
 import warnings
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from posdiff.errors import InputError
-from posdiff.ops import reference
+from posdiff.ops import native, reference
 from posdiff.ops.trial import objection
 from posdiff.packing import Packing
 from posdiff_kernels.tiling import TILE_ROWS, tile_table
@@ -26,6 +26,8 @@ def attend(
     q: Tensor, k: Tensor, v: Tensor, packing: Packing, backend: Backend, skip: Tensor | None = None, gelu: bool = False
 ) -> Tensor:
     """Attention within each set, plus `skip`, then GELU if asked. Tensors are [total, heads, size]."""
+    if backend == "auto" and native.can_attend(q, k, v):
+        return reference.finish(native.attend(q, k, v, packing), skip, gelu)
     fused = _fuses_attention(backend, q.device, q.dtype, q.shape[1], q.shape[2], v.shape[2], skip is not None, gelu)
     return (_triton_attend if fused else reference.attend)(q, k, v, packing, skip, gelu)
 

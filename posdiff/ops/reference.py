@@ -17,22 +17,38 @@ def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing, skip: Tensor | Non
     else:
         ordered, there, back = packing.by_size
         out = ordered.map_runs(_attend_dense, *(x.index_select(0, there) for x in (q, k, v))).index_select(0, back)
+    return finish(out, skip, gelu)
+
+
+def finish(out: Tensor, skip: Tensor | None, gelu: bool) -> Tensor:
     if skip is not None:
         out = out + skip
     return F.gelu(out) if gelu else out
 
 
 def _attend_dense(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     if q.is_cuda:
-        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+        return _fused(q, k, v)
     # On the CPU, torch's fused attention is slow in bf16, and needs equal head sizes.
-    size, dtype = q.shape[2], q.dtype
+    size, dtype = q.shape[1], q.dtype
     if size <= _LARGEST_UNFUSED and (q.shape != v.shape or (dtype != torch.float32 and size >= _SMALLEST_IN_BF16)):
-        return ((q @ k.mT).mul_(q.shape[3] ** -0.5).softmax(3) @ v).transpose(1, 2)
+        return _unfused(q, k, v)
     with torch.autocast("cpu", enabled=False):
         wide = torch.promote_types(dtype, torch.float32)
-        return F.scaled_dot_product_attention(q.to(wide), k.to(wide), v.to(wide)).transpose(1, 2).to(dtype)
+        return _fused(q.to(wide), k.to(wide), v.to(wide)).to(dtype)
+
+
+def _fused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)).transpose(1, 2)
+
+
+def _unfused(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Several sets go head by head, since one batch over sets and heads would copy every operand."""
+    looped = int(len(q) > 1)
+    scale, unused = q.shape[3] ** -0.5, q.new_empty(())
+    operands = zip(*(x.transpose(1, 2).unbind(looped) for x in (q, k, v)), strict=True)
+    parts = [torch.baddbmm(unused, q, k.mT, beta=0, alpha=scale).softmax(2) @ v for q, k, v in operands]
+    return torch.stack(parts, looped).transpose(1, 2)
 
 
 def ddim_step(

@@ -93,8 +93,8 @@ def test_tuned_layers_start_as_the_models_own(corpus, family):
     model = str(corpus.language_model(family))
     tuned, frozen = (TextConfig(model=model, tuned_layers=layers).build("torch") for layers in (1, 0))
     tuned.load_pretrained()
-    got = tuned(batch_of(TEXT)).vectors
-    torch.testing.assert_close(torch.layer_norm(got, [32]), frozen(batch_of(TEXT)).vectors, atol=0.1, rtol=0)
+    got, expected = (encoder.eval()(batch_of(TEXT)).vectors for encoder in (tuned, frozen))
+    torch.testing.assert_close(got, expected, atol=0.05, rtol=0)
 
 
 def test_a_companion_adds_its_vectors_and_shares_the_cache_of_the_same_model_alone(corpus, monkeypatch):

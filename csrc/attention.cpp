@@ -1,0 +1,211 @@
+#include "attention.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include "threads.h"
+
+// Nothing here breaks ties, so multiply-adds may be fused.
+#ifdef __clang__
+#pragma clang fp contract(fast)
+#else
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
+// Inlined code is compiled for the instruction set of its caller.
+#define INLINE inline __attribute__((always_inline))
+
+namespace posdiff {
+namespace {
+
+constexpr int kRows = 6;  // by two vectors makes 12 accumulators, which fit in 16 registers
+constexpr int kWidestTile = 32;
+constexpr int kAhead = 12;
+
+INLINE int64_t round_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
+
+// Rows lie too far apart for the processor to see them coming.
+INLINE void prefetch(const Heads& heads, int64_t row, int64_t end, int64_t head) {
+  if (row >= end) return;
+  for (int64_t d = 0; d < heads.size; d += 16) __builtin_prefetch(heads.at(row, head) + d, 0, 2);
+}
+
+template <int Lanes>
+struct Vectors {
+  typedef float Floats __attribute__((vector_size(4 * Lanes), aligned(4), may_alias));
+  typedef uint32_t Bits __attribute__((vector_size(4 * Lanes)));
+};
+
+template <int Lanes>
+struct Kernel {
+  using Floats = typename Vectors<Lanes>::Floats;
+  using Bits = typename Vectors<Lanes>::Bits;
+  using Four = Vectors<4>::Floats;
+  static constexpr int kTile = 2 * Lanes;
+
+  // out[r, :kTile] = rows[r][:depth] times a dense [depth, kTile] panel.
+  static INLINE void multiply(const float* const* rows, const float* panel, int64_t depth, float* out,
+                              int64_t out_stride) {
+    Floats sums[kRows][2] = {};
+    const Floats* columns = reinterpret_cast<const Floats*>(panel);
+    for (int64_t i = 0; i < depth; ++i) {
+#pragma GCC unroll 6
+      for (int r = 0; r < kRows; ++r) {
+        sums[r][0] += rows[r][i] * columns[2 * i];
+        sums[r][1] += rows[r][i] * columns[2 * i + 1];
+      }
+    }
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      Floats* row = reinterpret_cast<Floats*>(out + r * out_stride);
+      row[0] = sums[r][0];
+      row[1] = sums[r][1];
+    }
+  }
+
+  // Replaces each score by 2^(scale * (score - the largest)), and returns their sum. NaN stays NaN.
+  static INLINE float exponentiate(float* scores, int64_t count, float scale) {
+    constexpr float kRounder = 0x1.8p23f + 127;  // x plus this has the exponent of 2^x in its low bits
+    const int64_t vectors = round_up(count, Lanes) / Lanes;
+    for (int64_t i = count; i < vectors * Lanes; ++i) scores[i] = -INFINITY;
+    Floats* row = reinterpret_cast<Floats*>(scores);
+    Floats tops = row[0], sums = {};
+    for (int64_t i = 1; i < vectors; ++i) tops = row[i] > tops ? row[i] : tops;
+    float top = tops[0], sum = 0;
+    for (int lane = 1; lane < Lanes; ++lane) top = tops[lane] > top ? tops[lane] : top;
+    for (int64_t i = 0; i < vectors; ++i) {
+      const Floats x = (row[i] - top) * scale, rounded = x + kRounder, f = x - (rounded - kRounder);
+      // Taylor's series of 2^f for |f| <= 1/2, in pairs so that few steps wait for each other.
+      const Floats square = f * f,
+                   high = (1.5403530e-4f * square + (1.3333558e-3f * f + 9.6181291e-3f)) * square;
+      const Floats series = (high + (5.5504109e-2f * f + 2.4022651e-1f)) * square + (6.9314718e-1f * f + 1.f);
+      const Floats power = reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23);
+      sums += row[i] = x < -100.f ? Floats{} : series * power;
+    }
+    for (int lane = 0; lane < Lanes; ++lane) sum += sums[lane];
+    return sum;
+  }
+
+  // Panels of kTile keys, each [size, kTile]. The last is filled up with the first key.
+  static INLINE void pack_keys(const Heads& k, int64_t start, int64_t count, int64_t head, float* panels) {
+    for (int64_t j = 0; j < round_up(count, kTile); j += 4) {
+      const float* keys[4];
+      for (int i = 0; i < 4; ++i) keys[i] = k.at(start + (j + i < count ? j + i : 0), head);
+      for (int i = 0; i < 4; ++i) prefetch(k, start + j + i + kAhead, start + count, head);
+      float* __restrict columns = panels + j / kTile * kTile * k.size + j % kTile;
+      for (int64_t d = 0; d < k.size; ++d) {
+        *reinterpret_cast<Four*>(columns + d * kTile) = Four{keys[0][d], keys[1][d], keys[2][d], keys[3][d]};
+      }
+    }
+  }
+
+  // Panels of kTile channels, each [count, kTile]. The last is filled up with zeros.
+  static INLINE void pack_values(const Heads& v, int64_t start, int64_t count, int64_t head, float* panels) {
+    for (int64_t j = 0; j < count; ++j) {
+      prefetch(v, start + j + kAhead, start + count, head);
+      for (int64_t d = 0; d < v.size; d += kTile) {
+        const float* value = v.at(start + j, head) + d;
+        float* packed = panels + d * count + j * kTile;
+        if (d + kTile <= v.size) {
+          std::memcpy(packed, value, sizeof(float[kTile]));
+        } else {
+          for (int i = 0; i < kTile; ++i) packed[i] = d + i < v.size ? value[i] : 0;
+        }
+      }
+    }
+  }
+
+  static INLINE void one_head(const Attention& problem, int64_t set, int64_t head, float* scratch) {
+    const Heads &q = problem.q, &k = problem.k, &v = problem.v;
+    const int64_t start = problem.offsets[set], count = problem.offsets[set + 1] - start;
+    const int64_t padded = round_up(count, kTile), width = round_up(v.size, kTile);
+    float *keys = scratch, *values = keys + padded * k.size, *scores = values + count * width;
+    pack_keys(k, start, count, head, keys);
+    pack_values(v, start, count, head, values);
+    const float scale = 1.44269504f / std::sqrt(static_cast<float>(q.size));
+    for (int64_t first = 0; first < count; first += kRows) {
+      const int rows = count - first < kRows ? count - first : kRows;
+      const float *queries[kRows], *weights[kRows];
+      for (int r = 0; r < kRows; ++r) {
+        queries[r] = q.at(start + first + (r < rows ? r : 0), head);
+        prefetch(q, start + first + r + kRows, start + count, head);
+        weights[r] = scores + (r < rows ? r : 0) * padded;
+      }
+      for (int64_t j = 0; j < padded; j += kTile)
+        multiply(queries, keys + j * k.size, k.size, scores + j, padded);
+      float shares[kRows], tile[kRows][kTile];
+      for (int r = 0; r < rows; ++r) shares[r] = 1 / exponentiate(scores + r * padded, count, scale);
+      for (int64_t d = 0; d < v.size; d += kTile) {
+        multiply(weights, values + d * count, count, &tile[0][0], kTile);
+        const int used = v.size - d < kTile ? v.size - d : kTile;
+        for (int r = 0; r < rows; ++r) {
+          float* out = problem.out + ((start + first + r) * problem.heads + head) * v.size + d;
+          for (int i = 0; i < used; ++i) out[i] = tile[r][i] * shares[r];
+        }
+      }
+    }
+  }
+};
+
+using OneHead = void (*)(const Attention&, int64_t, int64_t, float*);
+
+void one_head_plain(const Attention& problem, int64_t set, int64_t head, float* scratch) {
+  Kernel<4>::one_head(problem, set, head, scratch);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2,fma"))) void one_head_avx2(const Attention& problem, int64_t set, int64_t head,
+                                                       float* scratch) {
+  Kernel<8>::one_head(problem, set, head, scratch);
+}
+
+__attribute__((target("avx512f"))) void one_head_avx512(const Attention& problem, int64_t set, int64_t head,
+                                                        float* scratch) {
+  Kernel<16>::one_head(problem, set, head, scratch);
+}
+#endif
+
+OneHead kernel_for([[maybe_unused]] int lanes) {
+#ifdef __x86_64__
+  if (lanes == 16) return one_head_avx512;
+  if (lanes == 8) return one_head_avx2;
+#endif
+  return one_head_plain;
+}
+
+}  // namespace
+
+int widest_lanes() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return 16;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
+#endif
+  return 4;
+}
+
+void attend(const Attention& problem, int threads, int lanes) {
+  const int64_t sets = problem.offsets.size() - 1;
+  int64_t largest = 0;
+  for (int64_t set = 0; set < sets; ++set) {
+    largest = std::max(largest, problem.offsets[set + 1] - problem.offsets[set]);
+  }
+  const int64_t floats =
+      round_up(largest, kWidestTile) * (problem.k.size + round_up(problem.v.size, kWidestTile) + kRows);
+  const std::unique_ptr<float[]> scratch(new float[threads * floats + kWidestTile]);
+  // Vectors that straddle cache lines load at half the speed.
+  float* const aligned = scratch.get() + -reinterpret_cast<uintptr_t>(scratch.get()) % 64 / sizeof(float);
+  const OneHead one_head = kernel_for(lanes);
+  std::atomic<int64_t> next_thread{0}, next_job{0};
+  auto work = [&] {
+    float* own = aligned + next_thread++ * floats;
+    for (int64_t job; (job = next_job++) < sets * problem.heads;) {
+      one_head(problem, job / problem.heads, job % problem.heads, own);
+    }
+  };
+  on_each_thread(threads, work);
+}
+
+}  // namespace posdiff

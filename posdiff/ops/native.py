@@ -1,0 +1,25 @@
+"""Attention in C++, for solving on the CPU. It has no backward pass."""
+
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor
+
+from posdiff.packing import Packing
+
+# The Triton kernels and their benchmarks also run from a checkout that was never built.
+_BUILT = find_spec("posdiff_kernels._C") is not None
+
+
+def can_attend(*operands: Tensor) -> bool:
+    if torch.is_grad_enabled() or torch.compiler.is_compiling():
+        return False
+    return _BUILT and all(x.is_cpu and x.dtype == torch.float32 and x.stride(-1) == 1 for x in operands)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing) -> Tensor:
+    from posdiff_kernels import _C
+
+    out = v.new_empty(v.shape)
+    _C.attend(q.numpy(), k.numpy(), v.numpy(), packing.offsets, out.numpy(), torch.get_num_threads())
+    return out
