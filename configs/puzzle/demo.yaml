@@ -3,5 +3,5 @@ extends: cpu.yaml
 task:
   augment: {crop: 0.3, colour: 0.7}
 data: {train: "bundled:train", val: "bundled:val", test: "bundled:test"}
-train: {steps: 1000, validate_every: 250}
+train: {steps: 600, validate_every: 200}
 out: runs/demo

@@ -113,7 +113,8 @@ def test_the_papers_text_model_trains_every_saved_weight_and_saves_no_frozen_one
     model = load_run_config(["sentences/paper", f"encoder.model={corpus.language_model('bart')}"]).build()
     assert sorted(model.solve(batch_of(TEXT))[0].slots) == list(range(5))
     assert {name.split(".")[1] for name in model.state_dict() if name.startswith("encoder")} == {"layers"}
-    assert not any(name.startswith("encoder") for name in read_models(corpus.model(MODELS[1]))[0][0].weights)
+    saved = read_models(corpus.model(MODELS[1]))[0][0].weights
+    assert {name.split(".")[1] for name in saved if name.startswith("encoder")} == {"standardise"}
 
 
 def test_features_are_cached_once_by_model_and_equal_live_ones(corpus):

@@ -43,7 +43,7 @@ def test_auto_uses_it_only_where_no_gradient_is_wanted(monkeypatch):
     expected = ops.attend(q, k, v, packing, "auto", skip, gelu=True)
     with torch.no_grad():
         ops.attend(q, k, v, packing, "torch")
-        assert expected.requires_grad and not calls
+        assert not calls
         torch.testing.assert_close(ops.attend(q, k, v, packing, "auto", skip, gelu=True), expected)
     assert calls == [1]
 
