@@ -7,12 +7,13 @@ from pathlib import Path
 from PIL import Image
 
 from posdiff.data.images import IMAGE_ENDINGS, read_image
+from posdiff.data.pack.tables import Header, possible_headers, table_rows
 from posdiff.data.text_files import read_text, tidy
 from posdiff.errors import InputError
 from posdiff.limits import MAX_SENTENCES, check_limit
 
 _PAGE = re.compile(rf'"?(.+?\.(?:{"|".join(IMAGE_ENDINGS)}))"?(?:\s*([\t,;|])\s*(.*)|\s+(.*))?', re.IGNORECASE)
-_HEADER = re.compile(r'"?(image|file|photo|path)\w*"?\s*([\t,;|]\s*"?(caption|text)"?)?', re.IGNORECASE)
+_COLUMNS = re.compile(r"(image|file|photo|path)(file|name|path)*"), re.compile(r"caption|text")
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -24,18 +25,37 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def read_pages(path: Path) -> list[tuple[str, tuple[Image.Image | None, str | None]]]:
-    """Each line as shown, with its image and caption. Images are relative to the file."""
-    lines = read_lines(path)
-    pages: list[tuple[str, tuple[Image.Image | None, str | None]]] = []
-    for number, line in lines[1:] if _HEADER.fullmatch(lines[0][1]) else lines:
-        if not (match := _PAGE.fullmatch(line)):
-            pages.append((tidy(line), (None, line)))
-            continue
-        caption = match[3] or match[4] or None
-        if caption and match[2] and match[2] != "\t" and re.fullmatch(r'"(?:[^"]|"")*"', caption):
-            caption = next(csv.reader([caption]))[0]
+    """Each page as shown, with its image and caption. Images are relative to the file."""
+    text = read_text(path)
+    header = _find_header(text)
+    if header is None:
+        rows = [(number, _split(line)) for number, line in read_lines(path)]
+    else:
+        rows = [(number, [*cells, ""][:2]) for number, _, cells in table_rows(text, header, path) if any(cells)]
+        check_limit(len(rows), MAX_SENTENCES, f"rows in {path}")
+    pages = []
+    for number, (name, caption) in rows:
         try:
-            pages.append((tidy(line), (read_image(path.parent / match[1].replace("\\", "/")), caption)))
+            image = read_image(path.parent / name.replace("\\", "/")) if name else None
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from error
+        pages.append((tidy(f"{name} {caption}"), (image, caption or None)))
     return pages
+
+
+def _find_header(text: str) -> Header | None:
+    for number, _, delimiter, columns in possible_headers(text):
+        images, captions = ([at for at, name in enumerate(columns) if kind.fullmatch(name)] for kind in _COLUMNS)
+        if images and (captions or (number == 0 and len(columns) == 1)):
+            return Header(number, delimiter, columns, images[:1] + captions[:1], prose=False)
+    return None
+
+
+def _split(line: str) -> list[str]:
+    """The image's name and the caption; either may be empty."""
+    if not (match := _PAGE.fullmatch(line)):
+        return ["", line]
+    caption = match[3] or match[4] or ""
+    if match[2] and match[2] != "\t" and re.fullmatch(r'"(?:[^"]|"")*"', caption):
+        caption = next(csv.reader([caption]))[0]
+    return [match[1], caption]

@@ -6,6 +6,7 @@ from PIL import Image
 
 from posdiff.data.shards import metadata
 from posdiff.data.sources import open_source
+from posdiff.data.unordered import read_pages
 from support import cli, page, story, succeed
 
 TEXT, ORDER = story(random.Random(7)), [3, 0, 4, 2, 1]
@@ -33,6 +34,13 @@ def test_order_reads_images_with_captions(corpus, tmp_path, header, form):
     assert json.loads(succeed("order", file, "--model", corpus.model("story"), "--json").out)["slots"] == ORDER
     (tmp_path / "page 0.png").unlink()
     assert "page 0.png: No such file" in cli("order", file, "--model", corpus.model("story")).err
+
+
+def test_pages_come_from_the_named_columns_of_a_table(tmp_path):
+    page(0).save(tmp_path / "a.png")
+    (tmp_path / "story.csv").write_text('Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n')
+    ((shown, (image, caption)),) = read_pages(tmp_path / "story.csv")
+    assert (shown, image.size, caption) == ("a.png One; two three", page(0).size, "One; two\nthree")
 
 
 def test_evaluate_scores_a_model_and_refuses_another_tasks_shards(corpus):

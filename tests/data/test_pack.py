@@ -71,6 +71,22 @@ def test_dropped_texts_are_counted_by_reason(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"original_text": None, "text": ""}, "dropped 1: empty caption"),
+        ({"worker_arranged_photo_order": float("inf")}, "annotation 1 is not in the story-in-sequence layout"),
+    ],
+)
+def test_a_bad_annotation_is_counted_or_named(corpus, tmp_path, change, message):
+    annotations, images = corpus.story_files
+    document = json.loads(annotations.read_text())
+    document["annotations"][0][0] |= change
+    (tmp_path / "sis.json").write_text(json.dumps(document))
+    ran = cli("pack", "story", tmp_path / "sis.json", "--images", images, "--out", tmp_path / "out")
+    assert message in ran.out + ran.err
+
+
 def test_stories_keep_their_order_and_albums_and_count_missing_images(corpus, tmp_path):
     annotations, images = corpus.story_files
     document = json.loads(annotations.read_text())

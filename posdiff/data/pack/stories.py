@@ -41,12 +41,13 @@ def _read_stories(path: Path) -> dict[str, list[Page]]:
     for number, wrapped in enumerate(document["annotations"], 1):
         try:
             (entry,) = wrapped if isinstance(wrapped, list) else [wrapped]
-            story, caption = str(entry["story_id"]), tidy(entry.get("original_text") or entry["text"])
+            text = (entry["original_text"] or entry.get("text")) if "original_text" in entry else entry["text"]
+            story, caption = str(entry["story_id"]), tidy(text or "")
             place, album = int(entry["worker_arranged_photo_order"]), str(entry.get("album_id", story))
             stories[story].append(Page(place, str(entry["photo_flickr_id"]), caption, album))
         except KeyError as error:
             raise InputError(f"{path}: annotation {number} has no {error}") from error
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"{path}: annotation {number} is not in the story-in-sequence layout") from error
     return stories
 

@@ -29,21 +29,22 @@ def _column_names(line: str, delimiter: str) -> list[str]:
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in line.split(delimiter)]
 
 
-def find_header(text: str) -> Header | None:
+def possible_headers(text: str) -> Iterator[tuple[int, str, str, list[str]]]:
+    """Each of the first lines, with its number, its likeliest delimiter and the column names that gives."""
     for number, line in enumerate(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]):
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True)[:1]:
-            columns = _column_names(line, delimiter)
-            numbered = sorted(
-                (int(name[8:]), at) for at, name in enumerate(columns) if re.fullmatch(r"sentence\d+", name)
-            )
-            if len(numbered) > 1:
-                return Header(number, delimiter, columns, [at for _, at in numbered], prose=False)
-            prose = [columns.index(name) for name in _PROSE_COLUMNS if name in columns]
-            labels_only = all(
-                len(cell.split()) <= 4 and cell[-1:] not in tuple(".!?") for cell in line.split(delimiter)
-            )
-            if prose and len(columns) > 1 and labels_only:
-                return Header(number, delimiter, columns, prose[:1], prose=True)
+        delimiter = max(_DELIMITERS, key=line.count)
+        yield number, line, delimiter, _column_names(line, delimiter)
+
+
+def find_header(text: str) -> Header | None:
+    for number, line, delimiter, columns in possible_headers(text):
+        numbered = sorted((int(name[8:]), at) for at, name in enumerate(columns) if re.fullmatch(r"sentence\d+", name))
+        if len(numbered) > 1:
+            return Header(number, delimiter, columns, [at for _, at in numbered], prose=False)
+        prose = [columns.index(name) for name in _PROSE_COLUMNS if name in columns]
+        labels_only = all(len(cell.split()) <= 4 and cell[-1:] not in tuple(".!?") for cell in line.split(delimiter))
+        if prose and len(columns) > 1 and labels_only:
+            return Header(number, delimiter, columns, prose[:1], prose=True)
     return None
 
 
