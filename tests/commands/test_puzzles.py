@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from posdiff.data.images import encode_image, read_image
+from posdiff.errors import InputError
 from posdiff.grid import Grid
 from posdiff.tasks.puzzle.detect import detect_grid
 from posdiff.tasks.puzzle.pieces import assemble
@@ -54,13 +55,20 @@ def test_a_folder_of_tiles_finds_its_grid(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["png", "jpg"])
-@pytest.mark.parametrize(("grid", "piece"), [("12x12", 32), ("3x4", 96), ("5x9", "20x36"), ("20x30", 8), ("1x6", 50)])
+@pytest.mark.parametrize(("grid", "piece"), [("12x12", 32), ("3x4", 96), ("5x9", "20x36"), ("20x30", 8)])
 def test_grids_are_detected(grid, piece, ending):
     pieces = puzzle(grid, piece, name="coffee.png").given.elements
     mixed = read_image(
         encode_image(assemble(pieces, np.arange(len(pieces)), Grid.parse(grid)), ending, quality=80), "mixed"
     )
     assert str(detect_grid(np.asarray(mixed))) == grid
+
+
+def test_a_strip_is_detected_if_its_cuts_show_and_not_guessed_if_most_are_whole():
+    strips = np.split(picture("1x6", 50, "coffee.png"), 6, axis=1)
+    assert str(detect_grid(np.hstack([strips[at] for at in (3, 0, 5, 2, 4, 1)]))) == "1x6"
+    with pytest.raises(InputError, match="give --grid"):
+        detect_grid(np.hstack([strips[at] for at in (0, 2, 3, 4, 5, 1)]))
 
 
 def test_scramble_crops_to_fit_and_says_so():
