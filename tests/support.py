@@ -176,8 +176,8 @@ class Corpus:
     def text_run(self, config="sentences/cpu"):
         tuned = []
         if config == "sentences/cpu":
-            companion = f"encoder.companion.model={self.language_model('bart')}"
-            tuned = ["encoder.tuned_layers=1", companion, "denoiser.width=32", "method.samples=6"]
+            companion = [f"encoder.companion.model={self.language_model('bart')}", "encoder.companion.tuned_layers=1"]
+            tuned = ["encoder.tuned_layers=1", *companion, "denoiser.width=32", "method.samples=6"]
         data = [f"data.train={self.sentences}", f"data.val={self.sentences}", "data.budget=150"]
         return [config, f"encoder.model={self.language_model()}", *tuned, *data]
 

@@ -82,7 +82,6 @@ def test_bad_texts_name_their_cause(corpus, text, message):
 
 def test_joint_encoding_sees_the_other_sentences_but_not_their_order(corpus):
     encoder = posdiff.load(corpus.model("sentences/cpu"), device="cpu").method.encoder.train()
-    encoder.companion.eval()  # for its dropout
     vectors = encoder(batch_of(TEXT)).vectors
     torch.testing.assert_close(encoder(batch_of([TEXT[i] for i in ORDER])).vectors, vectors[ORDER], atol=1e-4, rtol=0)
     assert not torch.allclose(encoder(batch_of(TEXT[:2])).vectors, vectors[:2], atol=1e-2)
