@@ -7,16 +7,7 @@
 #include <memory>
 
 #include "threads.h"
-
-// Nothing here breaks ties, so multiply-adds may be fused.
-#ifdef __clang__
-#pragma clang fp contract(fast)
-#else
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
-// Inlined code is compiled for the instruction set of its caller.
-#define INLINE inline __attribute__((always_inline))
+#include "vectors.h"
 
 namespace posdiff {
 namespace {
@@ -34,15 +25,8 @@ INLINE void prefetch(const Heads& heads, int64_t row, int64_t end, int64_t head)
 }
 
 template <int Lanes>
-struct Vectors {
-  typedef float Floats __attribute__((vector_size(4 * Lanes), aligned(4), may_alias));
-  typedef uint32_t Bits __attribute__((vector_size(4 * Lanes)));
-};
-
-template <int Lanes>
 struct Kernel {
   using Floats = typename Vectors<Lanes>::Floats;
-  using Bits = typename Vectors<Lanes>::Bits;
   using Four = Vectors<4>::Floats;
   static constexpr int kTile = 2 * Lanes;
 
@@ -68,7 +52,6 @@ struct Kernel {
 
   // Replaces each score by 2^(scale * (score - the largest)), and returns their sum. NaN stays NaN.
   static INLINE float exponentiate(float* scores, int64_t count, float scale) {
-    constexpr float kRounder = 0x1.8p23f + 127;  // x plus this has the exponent of 2^x in its low bits
     const int64_t vectors = round_up(count, Lanes) / Lanes;
     for (int64_t i = count; i < vectors * Lanes; ++i) scores[i] = -INFINITY;
     Floats* row = reinterpret_cast<Floats*>(scores);
@@ -77,13 +60,9 @@ struct Kernel {
     float top = tops[0], sum = 0;
     for (int lane = 1; lane < Lanes; ++lane) top = tops[lane] > top ? tops[lane] : top;
     for (int64_t i = 0; i < vectors; ++i) {
-      const Floats x = (row[i] - top) * scale, rounded = x + kRounder, f = x - (rounded - kRounder);
-      // Taylor's series of 2^f for |f| <= 1/2, in pairs so that few steps wait for each other.
-      const Floats square = f * f,
-                   high = (1.5403530e-4f * square + (1.3333558e-3f * f + 9.6181291e-3f)) * square;
-      const Floats series = (high + (5.5504109e-2f * f + 2.4022651e-1f)) * square + (6.9314718e-1f * f + 1.f);
-      const Floats power = reinterpret_cast<Floats>(reinterpret_cast<Bits>(rounded) << 23);
-      sums += row[i] = x < -100.f ? Floats{} : series * power;
+      Floats x = (row[i] - top) * scale;
+      Vectors<Lanes>::raise_two(x);
+      sums += row[i] = x;
     }
     for (int lane = 0; lane < Lanes; ++lane) sum += sums[lane];
     return sum;
@@ -125,7 +104,7 @@ struct Kernel {
     float *keys = scratch, *values = keys + padded * k.size, *scores = values + count * width;
     pack_keys(k, start, count, head, keys);
     pack_values(v, start, count, head, values);
-    const float scale = 1.44269504f / std::sqrt(static_cast<float>(q.size));
+    const float scale = kLog2E / std::sqrt(static_cast<float>(q.size));
     for (int64_t first = 0; first < count; first += kRows) {
       const int rows = count - first < kRows ? count - first : kRows;
       const float *queries[kRows], *weights[kRows];

@@ -1,33 +1,19 @@
 // The Python module: checks every argument, then runs without the GIL.
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
 #include <cmath>
-#include <stdexcept>
 #include <string>
 
 #include "assignment.h"
-#include "attention.h"
+#include "bindings.h"
 #include "classical/dissimilarity.h"
 #include "classical/solvers.h"
 #include "linear_order.h"
 #include "refine.h"
 
-namespace py = pybind11;
-
 namespace posdiff {
 namespace {
 
-template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
-
 constexpr int64_t kMaxCells = 1 << 24;
 constexpr int64_t kMaxBoardSide = 1024;
-
-void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
-}
 
 template <class T>
 bool all_finite(const Array<T>& array) {
@@ -86,32 +72,6 @@ Array<int64_t> py_assign_greedy(Array<double> positions, Array<int64_t> sizes, A
     }
   }
   return slots;
-}
-
-Heads checked_heads(const py::array_t<float>& array, const py::array_t<float>& queries) {
-  require(array.ndim() == 3 && array.shape(0) == queries.shape(0) && array.shape(1) == queries.shape(1),
-          "q, k and v must have matching shapes [rows, heads, size]");
-  constexpr py::ssize_t step = sizeof(float);
-  require(array.shape(2) == 1 || array.strides(2) == step || array.size() == 0,
-          "the last axis must be dense");
-  require(array.strides(0) % step == 0 && array.strides(1) % step == 0, "rows and heads must be aligned");
-  return {array.data(), array.strides(0) / step, array.strides(1) / step, array.shape(2)};
-}
-
-void py_attend(py::array_t<float> q, py::array_t<float> k, py::array_t<float> v, std::vector<int64_t> offsets,
-               py::array_t<float, py::array::c_style> out, int threads, int lanes) {
-  const Heads queries = checked_heads(q, q), keys = checked_heads(k, q), values = checked_heads(v, q);
-  require(queries.size == keys.size && checked_heads(out, q).size == values.size,
-          "q and k, and v and out, must have matching sizes");
-  require(!offsets.empty() && offsets.front() == 0 && offsets.back() == q.shape(0) &&
-              std::is_sorted(offsets.begin(), offsets.end()),
-          "offsets must rise from 0, with a row for each element");
-  require(threads > 0 && threads <= 4096, "threads must be between 1 and 4096");
-  require((lanes == 4 || lanes == 8 || lanes == 16) && lanes <= widest_lanes(),
-          "this processor has no vectors of that many lanes");
-  const Attention problem{queries, keys, values, q.shape(1), std::move(offsets), out.mutable_data()};
-  py::gil_scoped_release release;
-  attend(problem, threads, lanes);
 }
 
 std::vector<std::pair<std::vector<int>, double>> py_best_orders(Array<double> before, int wanted) {
@@ -193,11 +153,9 @@ py::tuple py_classical(Array<float> pieces, int rows, int cols, bool rotation) {
 PYBIND11_MODULE(_C, module) {
   using namespace posdiff;
   using namespace py::literals;
-  module.doc() = "Attention, assignment, ordering and puzzle search. _C.pyi documents each function.";
+  module.doc() = "CPU kernels, assignment, ordering and puzzle search. _C.pyi documents each function.";
   module.attr("EXACT_ORDER_LIMIT") = kExactOrderLimit;
-  module.attr("WIDEST_LANES") = widest_lanes();
-  module.def("attend", py_attend, "q"_a, "k"_a, "v"_a, "offsets"_a, "out"_a.noconvert(), "threads"_a,
-             "lanes"_a = widest_lanes());
+  bind_kernels(module);
   module.def("assign_greedy", py_assign_greedy, "positions"_a, "sizes"_a, "grids"_a);
   module.def("best_orders", py_best_orders, "before"_a, "wanted"_a);
   module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "toll"_a, "rows"_a,

@@ -54,4 +54,4 @@ def tune_process() -> None:
         with suppress(OSError, AttributeError):
             libc = ctypes.CDLL(None)
             libc.mallopt(mmap_threshold, 256 * 2**20)
-            libc.mallopt(trim_threshold, 2**30)
+            libc.mallopt(trim_threshold, -1)  # never

@@ -113,7 +113,7 @@ def model_rows(track: Track) -> Iterator[Row]:
                 ddim(lambda x, t: denoiser(x, t, context)[-1], start, model.schedule, batch.packing, "x_0", 10)
             )[-1]
 
-    yield from track.race("sampler", partial(sample, ours), {"padded_sdpa": partial(sample, padded)})
+    yield from track.race("sampler", partial(sample, ours), {"padded_sdpa": partial(sample, padded)}, least_rounds=9)
 
     def train_step(trained: nn.Module, optimiser: torch.optim.Optimizer) -> Tensor:
         torch.manual_seed(0)
@@ -127,4 +127,4 @@ def model_rows(track: Track) -> Iterator[Row]:
     own, theirs = (
         partial(train_step, one, torch.optim.Adafactor(one.parameters(), lr=1e-4)) for one in (model, published)
     )
-    yield from track.race("train_step", own, {"pyg": theirs})
+    yield from track.race("train_step", own, {"pyg": theirs}, least_rounds=5)

@@ -64,6 +64,7 @@ class Track:
         peers: Mapping[str, Contender],
         flops: float | None = None,
         tensors: bool = True,
+        least_rounds: int = _LEAST_ROUNDS,
     ) -> Iterator[Row]:
         """With `tensors`, the contenders' results must agree, and their peak memory is measured."""
         contenders, expected = {"": ours, **peers}, ours()
@@ -73,7 +74,7 @@ class Track:
                 self.check(f"{name} against {peer}", expected, result)
         memory = {key: peak_bytes(work, self.device) / 2**20 if tensors else None for key, work in contenders.items()}
         rounds: list[list[float]] = []
-        while len(rounds) < _LEAST_ROUNDS or (np.sum(rounds) < self.seconds and len(rounds) < _MOST_ROUNDS):
+        while len(rounds) < least_rounds or (np.sum(rounds) < self.seconds and len(rounds) < _MOST_ROUNDS):
             rounds.append([self.time(work) for work in contenders.values()])
         quantiles = dict(zip(contenders, 1e3 * np.quantile(rounds, (0.5, 0.1, 0.9), axis=0).T, strict=True))
         for peer in peers:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 _Ints: TypeAlias = NDArray[np.int64]
 
+CHANNEL_MULTIPLE: int
 EXACT_ORDER_LIMIT: int
 WIDEST_LANES: int
 
@@ -19,6 +20,33 @@ def attend(
     lanes: int = ...,
 ) -> None:
     """Fills `out` with attention within each set. Arrays are [rows, heads, size], with a dense last axis."""
+
+def depthwise_backward(
+    input: ArrayLike,
+    weights: ArrayLike,
+    upstream: ArrayLike,
+    for_input: NDArray[np.float32],
+    stride: int,
+    padding: int,
+    threads: int,
+    lanes: int = ...,
+) -> NDArray[np.float32]:
+    """Fills `for_input`, and returns parts whose sum is the weights' gradient. Channels are last in all."""
+
+def norm_silu(
+    input: ArrayLike, per_channel: ArrayLike, out: NDArray[np.float32], threads: int, lanes: int = ...
+) -> None:
+    """The rows of `per_channel` are the input's mean and inverse spread, the gain and the bias."""
+
+def norm_silu_backward(
+    input: ArrayLike,
+    per_channel: ArrayLike,
+    upstream: ArrayLike,
+    for_input: NDArray[np.float32],
+    threads: int,
+    lanes: int = ...,
+) -> NDArray[np.float32]:
+    """Fills `for_input`, and returns the gradients of the gain and of the bias."""
 
 def assign_greedy(positions: ArrayLike, sizes: ArrayLike, grids: ArrayLike) -> _Ints:
     """Slots for packed (row, column) positions in cells: the closest free pair goes first.

@@ -36,7 +36,7 @@ class TimmConfig(EncoderConfig):
     def build(self, backend: ops.Backend) -> Encoder:
         if self.frozen and not self.pretrained:
             raise InputError("a frozen image encoder must be pretrained: random weights are not saved")
-        return FrozenImageEncoder(self) if self.frozen else StageEncoder(self)
+        return FrozenImageEncoder(self) if self.frozen else StageEncoder(self, backend)
 
     def create(self, pretrained: bool) -> Any:
         import timm
@@ -61,7 +61,7 @@ def _stacks(images: Any, device: torch.device) -> list[Tensor]:
 
 
 class StageEncoder(Encoder):
-    def __init__(self, config: TimmConfig) -> None:
+    def __init__(self, config: TimmConfig, backend: ops.Backend) -> None:
         super().__init__()
         self.config = config
         network = config.create(pretrained=False)
@@ -70,6 +70,7 @@ class StageEncoder(Encoder):
             raise InputError(f"'{config.model}' has stages of stride {sorted(by_stride)}, not {list(config.strides)}")
         self.stages = [by_stride[stride] for stride in config.strides]
         self.network = self._cut(network)
+        ops.adapt_backbone(self.network, backend)
         with torch.no_grad():
             self.network.eval()
             self.width = self._maps(torch.zeros(1, 3, config.size, config.size)).shape[1]

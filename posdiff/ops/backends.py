@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from posdiff.errors import InputError
 from posdiff.ops import native, reference
@@ -36,6 +36,13 @@ def ddim_step(backend: Backend, x_t: Tensor, *arguments: Any) -> Tensor:
     """Takes the arguments of `reference.ddim_step`."""
     fused = _wants_triton(backend, x_t.device) and (backend == "triton" or _ddim_passes(x_t.device))
     return (_triton_ddim_step if fused else reference.ddim_step)(x_t, *arguments)
+
+
+def adapt_backbone(network: nn.Module, backend: Backend) -> None:
+    if backend == "auto" and native.BUILT:
+        from posdiff.ops.backbone import use_native_layers
+
+        use_native_layers(network)
 
 
 def chosen_backend(device: torch.device) -> str:

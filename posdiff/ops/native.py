@@ -8,13 +8,16 @@ from torch import Tensor
 from posdiff.packing import Packing
 
 # The Triton kernels and their benchmarks also run from a checkout that was never built.
-_BUILT = find_spec("posdiff_kernels._C") is not None
+BUILT = find_spec("posdiff_kernels._C") is not None
+
+
+def can_take(*operands: Tensor) -> bool:
+    """Whether C++ can work on these at all."""
+    return BUILT and not torch.compiler.is_compiling() and all(x.is_cpu and x.dtype == torch.float32 for x in operands)
 
 
 def can_attend(*operands: Tensor) -> bool:
-    if torch.is_grad_enabled() or torch.compiler.is_compiling():
-        return False
-    return _BUILT and all(x.is_cpu and x.dtype == torch.float32 and x.stride(-1) == 1 for x in operands)
+    return not torch.is_grad_enabled() and can_take(*operands) and all(x.stride(-1) == 1 for x in operands)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing) -> Tensor:
