@@ -85,7 +85,7 @@ def _by_size(outcomes: list[Outcome], metric: str) -> dict[int, Estimate]:
 
 def _shown(task: Task, solved: Solved) -> Shown:
     outcome, example, solution = solved
-    title = f"{outcome.name}: {task.headline} {outcome.scores[task.headline].value:.2f}"
+    title = f"{outcome.name}, {outcome.size} elements: {task.headline} {outcome.scores[task.headline].value:.2f}"
     view = before_and_after(task, example.given, solution)
     if isinstance(view, Image.Image):
         return Shown(title, view, [])

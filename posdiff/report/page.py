@@ -43,10 +43,10 @@ def _charts(runs: Sequence[Findings]) -> str:
             if one.low is not None:
                 panels[2].vlines(size, one.low, one.high, color=colour, alpha=0.5)
     metric = " / ".join(dict.fromkeys(run.headline for run in runs))
-    titles = ("Training loss", f"Validation {metric}", f"{metric} by set size, with 95% intervals")
+    titles = ("Training loss", f"Validation {metric}", f"{metric} by set size")
     for axes, title, label in zip(panels, titles, ("step", "step", "elements"), strict=True):
         axes.set(title=title, xlabel=label)
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         axes.grid(alpha=0.25)
     for text in figure.legend(handles, [run.name for run in runs], loc="outside lower center", ncols=4).get_texts():
         text.set_parse_math(False)
