@@ -52,7 +52,7 @@ def _normalised(images: Sequence[Tensor], size: int, network: Any) -> Tensor:
         x if x.shape[2:] == (size, size) else F.interpolate(x, size, mode="bilinear", antialias=True) for x in parts
     ]
     mean, spread = (to_device(network.pretrained_cfg[name], parts[0].device)[:, None, None] for name in ("mean", "std"))
-    return ((torch.cat(parts) / 255 - mean) / spread).contiguous(memory_format=torch.channels_last)
+    return torch.cat(parts).div_(255).sub_(mean).div_(spread).contiguous(memory_format=torch.channels_last)
 
 
 def _stacks(images: Any, device: torch.device) -> list[Tensor]:

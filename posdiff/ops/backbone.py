@@ -1,10 +1,11 @@
-"""The two layers that take most of an EfficientNet's training step on the CPU, with their work done in C++."""
+"""Faster forms of the layers that take most of an EfficientNet's training step on the CPU."""
 
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from timm.layers import BatchNormAct2d
+from timm.models.efficientnet import SqueezeExcite
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
@@ -20,8 +21,8 @@ def _empty_like(x: Tensor) -> Tensor:
     return torch.empty_like(x, memory_format=torch.channels_last)
 
 
-def _runs_natively(x: Tensor, weight: Tensor) -> bool:
-    return not torch.is_autocast_enabled("cpu") and native.can_take(x, weight)
+def _runs_natively(*operands: Tensor) -> bool:
+    return not torch.is_autocast_enabled("cpu") and native.can_take(*operands)
 
 
 class _Convolve(torch.autograd.Function):
@@ -83,6 +84,15 @@ class _NormSilu(BatchNormAct2d):
         return _NormaliseAndActivate.apply(x, self.weight, self.bias, mean, (variance + self.eps).rsqrt())
 
 
+class _SqueezeExcite(SqueezeExcite):
+    def forward(self, x: Tensor) -> Tensor:
+        if not _runs_natively(x):
+            return super().forward(x)
+        # The gradient of a sum is a view, while that of a mean is written out in full.
+        pooled = x.sum((2, 3), keepdim=True) / (x.shape[2] * x.shape[3])
+        return x * self.gate(self.conv_expand(self.act1(self.conv_reduce(pooled))))
+
+
 def _is_plain_depthwise(layer: nn.Module) -> bool:
     return (
         type(layer) is nn.Conv2d
@@ -109,3 +119,5 @@ def use_native_layers(network: nn.Module) -> None:
             layer.__class__ = _DepthwiseConv
         elif _is_plain_norm_silu(layer):
             layer.__class__ = _NormSilu
+        elif type(layer) is SqueezeExcite:
+            layer.__class__ = _SqueezeExcite

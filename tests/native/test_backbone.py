@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from timm.layers import BatchNormAct2d
+from timm.models.efficientnet import SqueezeExcite
 from torch import nn
 
 from posdiff.encoders.image import TimmConfig
@@ -59,6 +60,12 @@ def test_normalisation_with_silu(calls, layout, shape, bias):
     nn.init.normal_(layer.bias, bias)
     assert_equals_torch_in_double_precision(layer, (3 + 2 * torch.randn(shape)).contiguous(memory_format=layout))
     assert calls == ["norm_silu", "norm_silu_backward"]
+
+
+def test_squeeze_and_excitation():
+    layer = SqueezeExcite(16)
+    assert_equals_torch_in_double_precision(layer, torch.randn(5, 16, 3, 4))
+    assert type(layer) is not SqueezeExcite
 
 
 def test_nan_reaches_the_output(calls):
