@@ -32,6 +32,6 @@ def plot(rows: Sequence[Row], target: Path) -> None:
         color=["C0" if speedup >= 1 else "C3" for speedup in speedups],
     )
     axes.bar_label(bars, [f"{speedup:.1f}" for speedup in speedups], padding=2, fontsize=8)
-    axes.set_xlim(min(*speedups, 1) / 1.5, max(speedups) * 1.5)
+    axes.set_xlim(min(*speedups, 1) / 1.5, max(speedups) * 2)
     axes.set_ylim(len(rows), -1)
     figure.savefig(target, dpi=110)
