@@ -39,7 +39,7 @@ def suites(track: Track, models: bool) -> Iterator[Callable[[Track], Iterator[Ro
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
     parser.add_argument("--models", action="store_true", help="add whole-model rows; needs all of posdiff")
-    parser.add_argument("--seconds", type=float, default=1.0, help="to spend on each race, beyond three rounds")
+    parser.add_argument("--seconds", type=float, default=1.0, help="to fill with rounds, if a race is quick")
     parser.add_argument("--out", type=Path, help="a .json file for the rows; a plot goes beside it")
     options = parser.parse_args()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the memory profiler chatters

@@ -1,4 +1,4 @@
-"""Attention in C++, for solving on the CPU. It has no backward pass."""
+"""When C++ can take a tensor, and its attention: for solving on the CPU, with no backward pass."""
 
 from importlib.util import find_spec
 
