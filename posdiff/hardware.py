@@ -37,7 +37,7 @@ def device_name(device: torch.device) -> str:
 def has_fast_bf16(device: torch.device) -> bool:
     """Emulated bf16 is many times slower than fp32, so only native support counts."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return not {"avx512_bf16", "amx_bf16"}.isdisjoint(_cpu_info().get("flags", "").split())
 
 

@@ -1,7 +1,7 @@
 """Sets of different sizes, laid end to end."""
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache, cached_property
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +16,13 @@ def to_device(values: Any, device: torch.device, dtype: torch.dtype | None = Non
     if device.type == "cuda" and not tensor.is_cuda:
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+@cache
+def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
+    """Sent to each device once."""
+    with torch.inference_mode(False):
+        return to_device(values, device)
 
 
 class Run(NamedTuple):
@@ -36,7 +43,7 @@ class Packing:
         self.offsets = tuple(accumulate(self.sizes, initial=0))
         self.total = self.offsets[-1]
         self.runs = tuple(Run(len(list(same)), size) for size, same in groupby(self.sizes))
-        self.tile_tables: dict[int, Tensor] = {}  # by rows per tile; filled by the Triton backend
+        self._tables: dict[Hashable, Tensor] = {}
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -47,6 +54,20 @@ class Packing:
     def spread(self, per_set: Any, dtype: torch.dtype | None = None) -> Tensor:
         """Host values, one per set, as a tensor with one per element."""
         return self.tensor(np.repeat(np.asarray(per_set), self.sizes, axis=0), dtype)
+
+    def table(self, make: Callable[..., Any], *arguments: Hashable) -> Tensor:
+        """`make(sizes, *arguments)` as a tensor, made once."""
+        key = (make.__name__, *arguments)
+        if key not in self._tables:
+            self._tables[key] = self.tensor(make(self.sizes, *arguments))
+        return self._tables[key]
+
+    def repeated(self, times: int) -> "Packing":
+        return Packing(self.sizes * times, self.device)
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        return self.tensor(self.offsets)
 
     @cached_property
     def set_of(self) -> Tensor:
@@ -74,6 +95,21 @@ class Packing:
             start + np.arange(n * n).reshape(n, n).T.ravel() for start, n in zip(starts, self.sizes, strict=False)
         ]
         return self.tensor(np.concatenate(blocks))
+
+    @cached_property
+    def padded_rows(self) -> Tensor:
+        """Each element's row once every set is padded to the largest."""
+        return self.tensor(np.flatnonzero(np.arange(max(self.sizes)) < np.array(self.sizes)[:, None]))
+
+    def pad(self, packed: Tensor, value: float = 0.0) -> Tensor:
+        """[sets, largest size, ...]"""
+        if len(self.runs) > 1:
+            padded = packed.new_full((len(self) * max(self.sizes), *packed.shape[1:]), value)
+            packed = padded.index_copy_(0, self.padded_rows, packed)
+        return packed.unflatten(0, (len(self), -1))
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.padded_rows) if len(self.runs) > 1 else padded.flatten(0, 1)
 
     def split(self, packed: Tensor) -> tuple[Tensor, ...]:
         return packed.split(self.sizes)

@@ -16,9 +16,10 @@ from posdiff.training.resume import checkpoint_paths, read_checkpoint
 from support import BIN, ROOT, free_port
 
 
-def deepspeed(ranks, *arguments):
-    """The command for ranks on the CPU, whatever GPUs there are."""
-    launcher = ["env", "CUDA_VISIBLE_DEVICES=", "DS_ACCELERATOR=cpu", BIN / "deepspeed", "--num_accelerators", ranks]
+def deepspeed(ranks, *arguments, gpus=False):
+    """Unless `gpus`, the command for ranks on the CPU, whatever GPUs there are."""
+    on_cpu = [] if gpus else ["env", "CUDA_VISIBLE_DEVICES=", "DS_ACCELERATOR=cpu"]
+    launcher = [*on_cpu, BIN / "deepspeed", "--num_accelerators", ranks]
     return list(map(str, [*launcher, "--master_port", free_port(), *arguments]))
 
 
@@ -28,10 +29,10 @@ class Launched(NamedTuple):
     log: str
 
 
-def launch_cases(folder, cases, ranks=1, **env):
+def launch_cases(folder, cases, ranks=1, gpus=False, **env):
     (folder / "plan.json").write_text(json.dumps(cases))
     script = [ROOT / "tests/training/ranks.py", "plan.json", "results.json"]
-    command = deepspeed(ranks, *script) if ranks > 1 else [sys.executable, *script]
+    command = deepspeed(ranks, *script, gpus=gpus) if ranks > 1 else [sys.executable, *script]
     ran = subprocess.run(
         command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=600, check=False
     )

@@ -150,13 +150,13 @@ class Corpus:
     def stories(self):
         return self._pack("stories", "story", self.story_files[0], "--images", self.story_files[1])
 
-    def language_model(self, family="bert"):
+    def language_model(self, family="bert", layers=2):
         import transformers
 
-        folder = self.folder / family
+        folder = self.folder / (family if layers == 2 else f"{family}-{layers}")
         if not folder.exists():
             words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", ".", *OPENERS, *NOUNS, *VERBS]
-            sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "pad_token_id": 0}
+            sizes = {"hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 2, "pad_token_id": 0}
             if family == "bart":
                 sizes |= {
                     "decoder_layers": 1,
@@ -172,6 +172,15 @@ class Corpus:
             transformers.AutoModel.from_config(config).save_pretrained(folder)
             transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
         return folder
+
+    @cached_property
+    def image_model(self):
+        """A tiny timm network with random weights, saved as a pretrained one is."""
+        import timm
+
+        network = timm.create_model("test_efficientnet")
+        timm.models._hub.save_for_hf(network, self.folder / "timm", safe_serialization=True)
+        return f"local-dir:{self.folder / 'timm'}"
 
     def text_run(self, config="sentences/cpu"):
         tuned = []

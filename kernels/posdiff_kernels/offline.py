@@ -16,7 +16,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from posdiff_kernels import attention, ddim
+from posdiff_kernels import attention, candidates, ddim, sinkhorn
 
 SHARED_MEMORY_LIMIT = {80: 163 * 1024, 90: 227 * 1024}
 _POINTERS = {
@@ -44,12 +44,12 @@ class Compiler:
         self.usages: list[Usage] = []
 
     def __call__(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
-        options = {name: constants.pop(name) for name in ("num_warps", "num_stages") if name in constants}
+        options = {name: constants.pop(name) for name in ("num_warps", "num_stages", "maxnreg") if name in constants}
         signature, aligned = dict.fromkeys(kernel.arg_names, "constexpr"), {}
         for index, (name, value) in enumerate(zip(kernel.arg_names, arguments, strict=False)):
             pointer = isinstance(value, torch.Tensor)
             signature[name] = _POINTERS[value.dtype] if pointer else "i32" if isinstance(value, int) else "fp32"
-            if pointer or (name.endswith("_stride") and value % 16 == 0):
+            if pointer or (name.endswith(("_stride", "size")) and value % 16 == 0):
                 aligned[(index,)] = [["tt.divisibility", 16]]
         source = ASTSource(kernel, signature, constants, aligned)
         compiled = triton.compile(source, target=GPUTarget("cuda", self.capability, 32), options=options)
@@ -91,6 +91,17 @@ def compile_ddim(capability: int) -> list[Usage]:
     for dims, predicts_noise, noisy in ((1, True, True), (2, False, False)):
         x = torch.empty(1, dims)
         ddim.ddim_step(x, x, x[0], index, index, index, predicts_noise, 1.0, x if noisy else None, compiler)
+    return compiler.usages
+
+
+def compile_seams(capability: int, keep: int) -> list[Usage]:
+    """Candidates, then Sinkhorn from a cold start and from a warm one, and the backward pass of each."""
+    compiler, tiles, bounds = Compiler(capability), torch.empty(1, 5, dtype=torch.int32), torch.tensor([0, 1])
+    code = torch.empty(4, 32, requires_grad=True)
+    mates, logits, _ = candidates.candidates(code, code, code[:, 0], code[:, 0], tiles, keep, compiler)
+    cold = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, None, compiler)
+    warm = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, cold[2], compiler)
+    warm[0].sum().backward()
     return compiler.usages
 
 

@@ -1,6 +1,7 @@
-"""How attention over packed sets is cut into tiles. Plain Python: nothing here needs Triton."""
+"""How work on packed sets is cut into tiles. Plain Python: nothing here needs Triton."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 
 TILE_ROWS = 64  # Hopper's warpgroup products need 64
+# One warpgroup, as eight warps would span 128 rows. Without `maxnreg`, ptxas may spill to fit more programs in.
+TILE_THREADS = {"num_warps": 4, "maxnreg": 255}
 _WIDEST_CHUNK = 128
 _NARROWEST_CHUNK = 16
 
@@ -26,6 +29,21 @@ def tile_table(sizes: Sequence[int]) -> NDArray[np.int32]:
         else:
             tiles += [[row, min(row + TILE_ROWS, end), start, end] for row in range(start, end, TILE_ROWS)]
         start = end
+    return np.array(tiles, dtype=np.int32)
+
+
+def seam_tile_table(sizes: Sequence[int], rotations: Sequence[bool]) -> NDArray[np.int32]:
+    """[tiles, 5]: a tile's first side and their count, its first mate and their count, and the stride of both.
+
+    Side 4 * piece + d can meet any side of its set if pieces turn, and otherwise only those that face the other way.
+    """
+    tiles, start = [], 0
+    for size, rotation in zip(sizes, rotations, strict=True):
+        count, stride = (4 * size, 1) if rotation else (size, 4)
+        for facing, row in product(range(stride), range(0, count, TILE_ROWS)):
+            first_mate = start + (facing + 2) % stride
+            tiles.append([start + facing + row * stride, min(TILE_ROWS, count - row), first_mate, count, stride])
+        start += 4 * size
     return np.array(tiles, dtype=np.int32)
 
 
@@ -49,15 +67,17 @@ class Launch(NamedTuple):
 
     block: int  # rows of the other side per loop step
     widest_chunk: int
-    num_warps: int
     num_stages: int
 
     @classmethod
     def choose(cls, capability: int, dtype: torch.dtype, head_size: int, backward: bool) -> "Launch":
-        wide, single = head_size > 64, dtype == torch.float32
-        if single or head_size > 256:
-            return cls(16, 32 if single else 64, 8 if wide else 4, 1)
-        if not wide:
-            block = 32 if backward or (capability < 90 and head_size <= 32) else 64  # there, 64 spills registers
-            return cls(block, _WIDEST_CHUNK, 4, 3 if capability >= 90 else 2)
-        return cls(64 if capability >= 90 and not backward else 32, _WIDEST_CHUNK, 8, 2)
+        """The largest blocks that spill no registers. Sums that grow in memory must not be read ahead: one stage."""
+        if dtype == torch.float32:
+            return cls(16, 16 if backward and head_size > 32 and capability < 90 else 32, 1)
+        if head_size > 160:
+            return cls(16, 64, 1)
+        if head_size <= 64:
+            if capability >= 90:
+                return cls(32 if backward else 64, _WIDEST_CHUNK, 3)
+            return cls(16 if backward and head_size > 32 else 32, _WIDEST_CHUNK, 2)
+        return cls(16 if backward else 32, _WIDEST_CHUNK, 2)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from posdiff import ops
 from posdiff.diffusion.schedule import Schedule
 from posdiff.features import Features
+from posdiff.packing import Packing
 from posdiff.section import Section
 from posdiff.sets import SetBatch, Truth
 
@@ -24,7 +25,7 @@ class Setting(NamedTuple):
 class Denoiser(nn.Module):
     """`condition` does the work that no timestep changes, once per batch; `forward` does the rest."""
 
-    capturable: ClassVar[bool] = False  # whether forward may be recorded as a CUDA graph
+    repeatable: ClassVar[bool] = False  # whether it has `repeated`
 
     @abstractmethod
     def condition(self, features: Features, batch: SetBatch, turns: Tensor | None = None) -> Any:
@@ -33,6 +34,14 @@ class Denoiser(nn.Module):
     @abstractmethod
     def forward(self, x_t: Tensor, t: Tensor, context: Any) -> list[Tensor]:
         """Ever better drafts of the prediction, each [total, dims]. All are trained; the last is used."""
+
+    def capturable(self, context: Any) -> bool:
+        """Whether `forward` may be recorded as a CUDA graph: it must never read a tensor on the host."""
+        return False
+
+    def repeated(self, context: Any, packing: Packing) -> Any:
+        """The context for `packing`, which is the batch's several times over. Samples then share their launches."""
+        raise NotImplementedError
 
     def extra_loss(self, context: Any, truth: Truth) -> Tensor | float:
         """A loss on what `condition` computed, summed over the elements."""

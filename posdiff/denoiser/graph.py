@@ -62,7 +62,7 @@ class Folded(NamedTuple):
 
 
 class GraphDenoiser(Denoiser):
-    capturable = True
+    repeatable = True
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
@@ -95,6 +95,15 @@ class GraphDenoiser(Denoiser):
         projected = F.linear(features.vectors, from_features, mlp_in.bias)
         inner = [first.after(mlp_out), *middle]
         return Folded(projected, from_state, inner, query, key.weight, values, shortcut, batch.packing)
+
+    def capturable(self, context: Folded | tuple[Tensor, Packing]) -> bool:
+        return isinstance(context, Folded)
+
+    def repeated(self, context: Folded | tuple[Tensor, Packing], packing: Packing) -> Folded | tuple[Tensor, Packing]:
+        features = context[0].repeat(packing.total // len(context[0]), 1)
+        if isinstance(context, Folded):
+            return context._replace(projected_features=features, packing=packing)
+        return features, packing
 
     def forward(self, x_t: Tensor, t: Tensor, context: Folded | tuple[Tensor, Packing]) -> list[Tensor]:
         with full_precision(x_t.device):

@@ -58,6 +58,8 @@ def _row_sums(pair_values: Tensor, packing: Packing) -> Tensor:
 
 
 class PrecedenceDenoiser(Denoiser):
+    repeatable = True
+
     def __init__(self, config: PrecedenceConfig, setting: Setting) -> None:
         super().__init__()
         self.schedule = setting.schedule
@@ -87,6 +89,13 @@ class PrecedenceDenoiser(Denoiser):
             _log_softmax_by_row(follows.index_select(0, packing.mirrored_pairs), packing),
             packing,
         )
+
+    def capturable(self, context: Pairs) -> bool:
+        return True
+
+    def repeated(self, context: Pairs, packing: Packing) -> Pairs:
+        times = packing.total // context.packing.total
+        return Pairs._make([*(torch.cat([part] * times) for part in context[:-1]), packing])
 
     def forward(self, x_t: Tensor, t: Tensor, context: Pairs) -> list[Tensor]:
         packing = context.packing

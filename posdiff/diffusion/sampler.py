@@ -1,6 +1,7 @@
 """DDIM as a plain function."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -20,25 +21,26 @@ def ddim(
     target: Target,
     ratio: int,
     eta: float = 0.0,
-    draw_noise: Callable[[], Tensor] | None = None,
+    noises: Tensor | None = None,
     backend: ops.Backend = "auto",
 ) -> Iterator[Tensor]:
-    """Yields the positions after each step from x_T = `x`; the last are the estimate of x_0."""
+    """DDIM (Song, Meng and Ermon, equation 12), from x_T = `x`. The last positions yielded are the estimate of x_0.
+
+    With `eta`, each step adds its row of `noises`, or else fresh noise.
+    """
     alpha_bars = schedule.alpha_bars(x.device)
-    for step in schedule.visited(ratio):
-        t = torch.full((len(packing),), step, device=x.device)
-        noise = None if eta == 0 else draw_noise() if draw_noise else torch.randn_like(x)
-        arguments = (alpha_bars, t, (t - ratio).clamp(min=-1), packing.set_of, target == "noise", eta, noise)
-        x = ops.ddim_step(backend, x, predict(x, t).float(), *arguments)
+    timesteps = packing.tensor([[step] * len(packing) for step in (*schedule.visited(ratio), -1)])
+    for index, (t, t_next) in enumerate(pairwise(timesteps)):
+        noise = None if eta == 0 else torch.randn_like(x) if noises is None else noises[index]
+        prediction = predict(x, t).float()
+        x = ops.ddim_step(backend, x, prediction, alpha_bars, t, t_next, packing.set_of, target == "noise", eta, noise)
         yield x
 
 
-def seeded_noise(packing: Packing, dims: int, seed: int) -> Callable[[], Tensor]:
-    """Noise that depends on a set's size alone, so that its company in a batch cannot matter."""
-    generators = {size: torch.Generator().manual_seed(seed) for size in set(packing.sizes)}
-
-    def draw() -> Tensor:
-        by_size = {size: torch.randn(size, dims, generator=generator) for size, generator in generators.items()}
-        return packing.tensor(torch.cat([by_size[size] for size in packing.sizes]))
-
-    return draw
+def seeded_noise(sizes: Sequence[int], dims: int, draws: int) -> Tensor:
+    """[draws, total, dims] on the host. It depends on a set's size alone, so its company in a batch cannot matter."""
+    by_size = {}
+    for size in set(sizes):
+        generator = torch.Generator().manual_seed(0)
+        by_size[size] = torch.stack([torch.randn(size, dims, generator=generator) for _ in range(draws)])
+    return torch.cat([by_size[size] for size in sizes], 1)

@@ -19,7 +19,7 @@ class Space(NamedTuple):
         return span[:, -self.dims :] / 2
 
     def to_positions(self, cells: Tensor, extent: Tensor) -> Tensor:
-        return (cells - (extent - 1) / 2)[:, -self.dims :] / self.cells_per_unit(extent)
+        return (cells - (extent - 1) / 2)[..., -self.dims :] / self.cells_per_unit(extent)
 
     def to_cells(self, positions: Tensor, extent: Tensor) -> Tensor:
         return F.pad(positions * self.cells_per_unit(extent), (2 - self.dims, 0)) + (extent - 1) / 2

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 from posdiff import ops
@@ -17,6 +18,20 @@ class Frozen(NamedTuple):
 
     key: str
     compute: Callable[[Sequence[Any]], Sequence[Tensor]]
+
+
+class Whereabouts(nn.Module):
+    """Moves with the model that holds it, and so tells frozen networks, which are never saved, where to run."""
+
+    marker: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("marker", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.marker.device
 
 
 class Encoder(nn.Module):

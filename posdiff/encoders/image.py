@@ -2,22 +2,25 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff import ops
-from posdiff.encoders.base import Encoder, EncoderConfig, Frozen
+from posdiff.encoders.base import Encoder, EncoderConfig, Frozen, Whereabouts
 from posdiff.encoders.hub import cache_key, fetching
 from posdiff.errors import InputError
 from posdiff.features import Features
-from posdiff.hardware import default_device, full_precision
-from posdiff.packing import to_device
+from posdiff.hardware import full_precision
+from posdiff.packing import constant, to_device
 from posdiff.sets import SetBatch
 
 _IMAGES_PER_PASS = 64
@@ -51,13 +54,20 @@ def _normalised(images: Sequence[Tensor], size: int, network: Any) -> Tensor:
     parts = [
         x if x.shape[2:] == (size, size) else F.interpolate(x, size, mode="bilinear", antialias=True) for x in parts
     ]
-    mean, spread = (to_device(network.pretrained_cfg[name], parts[0].device)[:, None, None] for name in ("mean", "std"))
+    mean, spread = (
+        constant(tuple(network.pretrained_cfg[name]), parts[0].device)[:, None, None] for name in ("mean", "std")
+    )
     return torch.cat(parts).div_(255).sub_(mean).div_(spread).contiguous(memory_format=torch.channels_last)
 
 
-def _stacks(images: Any, device: torch.device) -> list[Tensor]:
-    stacks = [images] if isinstance(images, np.ndarray) else [np.array(image)[None] for image in images]
-    return [to_device(stack, device) for stack in stacks]
+def _stacks(sets: Sequence[Any], device: torch.device) -> list[Tensor]:
+    """The images of these sets in turn, with one stack for each run of one size."""
+    parts = [part for one in sets for part in ([one] if isinstance(one, np.ndarray) else map(_stack_of_one, one))]
+    return [to_device(np.concatenate(list(same)), device) for _, same in groupby(parts, lambda part: part.shape[1:])]
+
+
+def _stack_of_one(image: Any) -> NDArray[np.uint8]:
+    return np.asarray(image)[None]
 
 
 class StageEncoder(Encoder):
@@ -70,6 +80,7 @@ class StageEncoder(Encoder):
             raise InputError(f"'{config.model}' has stages of stride {sorted(by_stride)}, not {list(config.strides)}")
         self.stages = [by_stride[stride] for stride in config.strides]
         self.network = self._cut(network)
+        self.depthwise = any(getattr(layer, "groups", 1) > 1 for layer in self.network.modules())
         ops.adapt_backbone(self.network, backend)
         with torch.no_grad():
             self.network.eval()
@@ -90,8 +101,10 @@ class StageEncoder(Encoder):
             self.network.load_state_dict(self._cut(self.config.create(pretrained=True)).state_dict())
 
     def forward(self, batch: SetBatch) -> Features:
-        stacks = [stack for one in batch.sets for stack in _stacks(one.elements, batch.device)]
-        return Features(self._maps(_normalised(stacks, self.config.size, self.network)))
+        stacks = _stacks([one.elements for one in batch.sets], batch.device)
+        # On a CPU, depthwise convolutions train several times slower in bf16 than in fp32.
+        with full_precision(batch.device) if self.depthwise and batch.device.type == "cpu" else nullcontext():
+            return Features(self._maps(_normalised(stacks, self.config.size, self.network)))
 
 
 class FrozenImageEncoder(Encoder):
@@ -99,6 +112,7 @@ class FrozenImageEncoder(Encoder):
         super().__init__()
         self.config = config
         self._network = (config.create(pretrained=True).eval().requires_grad_(False),)  # a tuple hides it from saving
+        self.whereabouts = Whereabouts()
         self.width = self._network[0].head_hidden_size
         self.norm = nn.LayerNorm(self.width, elementwise_affine=False)
 
@@ -111,12 +125,12 @@ class FrozenImageEncoder(Encoder):
 
     @torch.no_grad()
     def _pool(self, images: Sequence[Any]) -> list[Tensor]:
-        device = default_device()
+        device = self.whereabouts.device
         network = self._network[0].to(device, memory_format=torch.channels_last)
         pooled: list[Tensor] = []
         with full_precision(device):
             for start in range(0, len(images), _IMAGES_PER_PASS):
-                stacks = _stacks(images[start : start + _IMAGES_PER_PASS], device)
+                stacks = _stacks([images[start : start + _IMAGES_PER_PASS]], device)
                 pooled += network(_normalised(stacks, self.config.size, network)).cpu().split(1)
         return pooled
 

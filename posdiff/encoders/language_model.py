@@ -1,8 +1,8 @@
-"""A frozen Hugging Face model that reads each sentence alone. It is no nn.Module, so it is never saved."""
+"""A frozen Hugging Face model that reads each sentence alone. Its weights are never saved."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +11,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.console import log
-from posdiff.encoders.base import EncoderConfig
+from posdiff.encoders.base import EncoderConfig, Whereabouts
 from posdiff.encoders.hub import cache_key, fetching, folder_revision
 from posdiff.errors import InputError
-from posdiff.hardware import default_device, full_precision, has_fast_bf16
+from posdiff.hardware import full_precision, has_fast_bf16
+from posdiff.packing import to_device
 
 # Where the stack of layers is, in the families whose layers `TextLayer` can take over.
 _LAYER_STACKS = {
@@ -26,7 +27,7 @@ _LAYER_STACKS = {
     "roberta": "encoder.layer",
     "xlm-roberta": "encoder.layer",
 }
-_TOKENS_PER_PASS = 2048
+_TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
 
 
 def _transformers() -> Any:
@@ -50,11 +51,13 @@ class PretrainedTextConfig(EncoderConfig):
         return self.model_copy(update={"revision": LanguageModel(self).revision})
 
 
-class LanguageModel:
+class LanguageModel(Whereabouts):
     def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
+        super().__init__()
         self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
         self.architecture = self._load("AutoConfig")
         self._warned = False
+        self._networks: dict[torch.device, Any] = {}
         if top_layers_cut:
             family, depth = self.architecture.model_type, self.architecture.num_hidden_layers
             if family not in _LAYER_STACKS or decoder:
@@ -93,12 +96,14 @@ class LanguageModel:
     def top_layers(self) -> Sequence[nn.Module]:
         return self._whole_network().get_submodule(_LAYER_STACKS[self.architecture.model_type])[-self.top_layers_cut :]
 
-    @cached_property
     def network(self) -> Any:
-        network, device = self._whole_network(), default_device()
-        if self.top_layers_cut:
-            del network.get_submodule(_LAYER_STACKS[self.architecture.model_type])[-self.top_layers_cut :]
-        return network.eval().requires_grad_(False).to(device, torch.bfloat16 if has_fast_bf16(device) else None)
+        """Loaded on first use, and again after a move, as each device has its own precision."""
+        if self.device not in self._networks:
+            network, dtype = self._whole_network(), torch.bfloat16 if has_fast_bf16(self.device) else None
+            if self.top_layers_cut:
+                del network.get_submodule(_LAYER_STACKS[self.architecture.model_type])[-self.top_layers_cut :]
+            self._networks = {self.device: network.eval().requires_grad_(False).to(self.device, dtype)}
+        return self._networks[self.device]
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -114,17 +119,29 @@ class LanguageModel:
 
     @torch.no_grad()
     def states(self, sentences: Sequence[str]) -> list[Tensor]:
-        """bf16 [tokens, width] for each. Only equal lengths share a pass, so there is no padding."""
+        """bf16 [tokens, width] on the host, for each."""
         distinct = list(dict.fromkeys(sentences))
-        ids, device = self.token_ids(distinct), default_device()
-        by_length = defaultdict(list)
-        for index, tokens in enumerate(ids):
-            by_length[len(tokens)].append(index)
-        found: dict[int, Tensor] = {}
-        for length, indices in by_length.items():
-            for chunk in torch.tensor(indices).split(max(1, _TOKENS_PER_PASS // length)):
-                with full_precision(device):
-                    out = self.network(input_ids=torch.tensor([ids[index] for index in chunk], device=device))
-                found.update(zip(chunk.tolist(), out.last_hidden_state.to("cpu", torch.bfloat16), strict=True))
-        by_sentence = {sentence: found[index] for index, sentence in enumerate(distinct)}
-        return [by_sentence[sentence] for sentence in sentences]
+        ids, found = self.token_ids(distinct), dict[str, Tensor]()
+        for indices in self._passes([len(tokens) for tokens in ids]):
+            states = self._read([ids[index] for index in indices])
+            found |= {distinct[index]: own[: len(ids[index])] for index, own in zip(indices, states, strict=True)}
+        return [found[sentence] for sentence in sentences]
+
+    def _passes(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        """Longest first. A CPU is spared padding; a GPU is spared launches, so there unequal lengths share a pass."""
+        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+        for _, same in groupby(order, lambda index: lengths[index] if self.device.type == "cpu" else 0):
+            left = list(same)
+            while left:
+                count = max(1, _TOKENS_PER_PASS.get(self.device.type, _TOKENS_PER_PASS["cpu"]) // lengths[left[0]])
+                yield left[:count]
+                del left[:count]
+
+    def _read(self, ids: Sequence[list[int]]) -> Tensor:
+        longest, pad = len(ids[0]), self.tokenizer.pad_token_id or 0
+        inputs: dict[str, Any] = {"input_ids": [own + [pad] * (longest - len(own)) for own in ids]}
+        if len(ids[-1]) < longest:
+            inputs["attention_mask"] = [[1] * len(own) + [0] * (longest - len(own)) for own in ids]
+        with full_precision(self.device):
+            out = self.network()(**{name: to_device(values, self.device) for name, values in inputs.items()})
+        return out.last_hidden_state.to("cpu", torch.bfloat16)

@@ -29,15 +29,15 @@ class LstmEncoder(Encoder):
         super().__init__()
         self.width = config.width
         self.language_model = LanguageModel(config)
-        words = self.language_model.network.get_input_embeddings().embedding_dim
+        words = self.language_model.network().get_input_embeddings().embedding_dim
         self.prepare = nn.Sequential(nn.LayerNorm(words), nn.Dropout(config.dropout))
         self.lstm = nn.LSTM(words, config.width, batch_first=True)
 
     def forward(self, batch: SetBatch) -> Features:
         ids = [torch.tensor(tokens) for tokens in self.language_model.token_ids(batch.elements())]
-        table = self.language_model.network.get_input_embeddings().weight
+        table = self.language_model.network().get_input_embeddings().weight
         words = table[to_device(nn.utils.rnn.pad_sequence(ids, batch_first=True), table.device)]
         with full_precision(batch.device):
-            states, _ = self.lstm(self.prepare(words.to(batch.device, torch.float32)))
+            states, _ = self.lstm(self.prepare(words.float()))
         last = batch.packing.tensor([len(tokens) - 1 for tokens in ids])  # padding comes after it, so is never seen
         return Features(states.gather(1, last[:, None, None].expand(-1, 1, self.width))[:, 0])

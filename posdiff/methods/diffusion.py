@@ -13,7 +13,10 @@ from posdiff.diffusion.sampler import Predict, ddim, seeded_noise
 from posdiff.diffusion.schedule import Target
 from posdiff.encoders.base import Encoder
 from posdiff.methods.positional import Positional, PositionalConfig
+from posdiff.packing import Packing
 from posdiff.sets import SetBatch
+
+_PAIRS_AT_ONCE = 2**20  # bounds the memory of samples that run together
 
 
 class DiffusionConfig(PositionalConfig):
@@ -42,15 +45,27 @@ class Diffusion(Positional):
             pairs.append((x_t, t, x_0 if self.settings.target == "x_0" else noise))
         return pairs
 
-    def paths(self, context: Any, batch: SetBatch) -> list[list[Tensor]]:
-        config, packing = self.settings, batch.packing
+    def paths(self, context: Any, batch: SetBatch) -> Tensor:
+        config, sizes = self.settings, batch.packing.sizes
+        draws = 1 + (len(self.schedule.visited(config.inference_ratio)) if config.eta else 0)
+        noise = seeded_noise(sizes, self.space.dims, config.samples * draws).unflatten(0, (config.samples, draws))
+        if config.start == "zero":
+            noise[0, 0] = 0
+        at_once = max(1, _PAIRS_AT_ONCE // sum(size**2 for size in sizes)) if self.denoiser.repeatable else 1
+        return torch.cat([self._sample(context, batch.packing, own) for own in noise.split(at_once)])
+
+    def _sample(self, context: Any, packing: Packing, noise: Tensor) -> Tensor:
+        """Several samples as one packing. Each has a row of `noise`: its start, then a draw for each step."""
+        config, samples = self.settings, len(noise)
+        if samples > 1:
+            packing = packing.repeated(samples)
+            context = self.denoiser.repeated(context, packing)
+        noise = packing.tensor(noise.transpose(0, 1).flatten(1, 2))
         predict: Predict = lambda x_t, t: self.denoiser(x_t, t, context)[-1]  # noqa: E731
-        if self.denoiser.capturable and self.backend != "pyg" and batch.device.type == "cuda":
-            predict = replayed(predict)
-        draw_noise = seeded_noise(packing, self.space.dims, seed=0)
-        paths = []
-        for sample in range(config.samples):
-            x = draw_noise() * (sample > 0 or config.start == "gaussian")
-            settings = (config.target, config.inference_ratio, config.eta, draw_noise, self.backend)
-            paths.append([x, *ddim(predict, x, self.schedule, packing, *settings)])
-        return paths
+        if packing.device.type == "cuda" and self.denoiser.capturable(context):
+            predict = replayed(predict, packing.device)
+        steps = ddim(
+            predict, noise[0], self.schedule, packing, config.target,
+            ratio=config.inference_ratio, eta=config.eta, noises=noise[1:], backend=self.backend,
+        )  # fmt: skip
+        return torch.stack([noise[0], *steps]).unflatten(1, (samples, -1)).transpose(0, 1)

@@ -61,16 +61,15 @@ class Positional(Trainable):
         """(x_t, t, target) for each pass of the denoiser over one encoding."""
 
     @abstractmethod
-    def paths(self, context: Any, batch: SetBatch) -> list[list[Tensor]]:
-        """For each sample, its positions from start to finish."""
+    def paths(self, context: Any, batch: SetBatch) -> Tensor:
+        """[samples, steps + 1, total, dims]: positions from start to finish."""
 
     def forward(self, batch: SetBatch, truth: Truth) -> Tensor:
         context = self._condition(batch, truth.turns)
         x_0 = self.space.to_positions(batch.cells_of(truth.slots), batch.extent)
         errors = [
-            self._error(draft, target, batch)
+            self._error(torch.stack(self.denoiser(x_t, t, context)), target, batch)
             for x_t, t, target in self.training_pairs(x_0, batch)
-            for draft in self.denoiser(x_t, t, context)
         ]
         return self.settings.loss_weight * torch.stack(errors).mean() + self.denoiser.extra_loss(context, truth)
 
@@ -80,21 +79,19 @@ class Positional(Trainable):
             raise InputError("only a model with the seam denoiser can turn pieces")
         return context
 
-    def _error(self, prediction: Tensor, target: Tensor, batch: SetBatch) -> Tensor:
+    def _error(self, drafts: Tensor, target: Tensor, batch: SetBatch) -> Tensor:
+        """Summed over the elements, and averaged over the drafts."""
         if self.settings.loss == "robust":
-            in_cells = (prediction - target) * self.space.cells_per_unit(batch.extent)
-            return torch.log1p(4 * in_cells.square().sum(1)).sum()
+            in_cells = (drafts - target) * self.space.cells_per_unit(batch.extent)
+            return torch.log1p(4 * in_cells.square().sum(2)).sum() / len(drafts)
         distance = F.mse_loss if self.settings.loss == "mse" else F.smooth_l1_loss
-        return distance(prediction, target, reduction="sum") / self.space.dims
+        return distance(drafts, target.expand_as(drafts), reduction="sum") / (self.space.dims * len(drafts))
 
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         context = self._condition(batch)
-        paths = self.paths(context, batch)
-        first_path, ends = (
-            torch.stack([self.space.to_cells(x, batch.extent) for x in positions]).numpy(force=True)
-            for positions in (paths[0], [path[-1] for path in paths])
-        )
+        paths = self.space.to_cells(self.paths(context, batch), batch.extent).numpy(force=True)
+        first_path, ends = paths[0], paths[:, -1]
         if not np.isfinite(ends).all():
             raise InputError("the model predicts positions that are not numbers; its training may have diverged")
         cuts = batch.packing.offsets[1:-1]

@@ -27,6 +27,6 @@ class Regression(Positional):
     def training_pairs(self, x_0: Tensor, batch: SetBatch) -> list[tuple[Tensor, Tensor, Tensor]]:
         return [(*self._start(batch), x_0)]
 
-    def paths(self, context: Any, batch: SetBatch) -> list[list[Tensor]]:
+    def paths(self, context: Any, batch: SetBatch) -> Tensor:
         x, t = self._start(batch)
-        return [[x, self.denoiser(x, t, context)[-1]]]
+        return torch.stack([x, self.denoiser(x, t, context)[-1]])[None]

@@ -8,16 +8,22 @@ from posdiff.decode.refine import refine, turn_whole, whole_turns
 from posdiff.denoiser.seam.head import Seams
 from posdiff.denoiser.seam.matching import placed_mates
 from posdiff.denoiser.seam.turns import most_upright
-from posdiff.sets import Floats, Solution, Truth
+from posdiff.sets import Floats, Ints, SetBatch, Solution, Truth
 
 
 def finish_with_seams(solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
     """A patience of 0 leaves the slots as they are."""
-    batch = seams.batch
+    batch = SetBatch(seams.batch.sets)  # from here on, all is on the host
+    tensors = (
+        seams.turns,
+        seams.candidates.mates,
+        seams.stages[0].log_mate,
+        seams.stages[-1].log_mate,
+        seams.log_facing,
+    )
+    all_turns, mates, first_stage, last_stage, log_facing = (tensor.numpy(force=True) for tensor in tensors)
     # The last stage alone has counted loops twice over, and is too sure of itself to judge boards by.
-    tempered = (2 * seams.stages[0].log_mate + seams.stages[-1].log_mate) / 3
-    tensors = (seams.turns, seams.candidates.mates, tempered, seams.log_facing)
-    all_turns, mates, log_mate, log_facing = (tensor.numpy(force=True) for tensor in tensors)
+    log_mate = (2 * first_stage + last_stage) / 3
     finished = []
     for given, solution, start in zip(batch.sets, solutions, batch.packing.offsets, strict=False):
         sides = slice(4 * start, 4 * (start + len(given)))
@@ -30,11 +36,11 @@ def finish_with_seams(solutions: list[Solution], seams: Seams, patience: int) ->
                 extra = most_upright(turns, log_facing[sides], whole_turns(given.grid))
                 slots, turns = turn_whole(slots, turns, given.grid, extra)
         finished.append(replace(solution, slots=slots, turns=turns))
-    confidences = np.split(_mean_seam_chance(finished, seams), batch.packing.offsets[1:-1])
+    confidences = np.split(_mean_seam_chance(finished, batch, mates, last_stage), batch.packing.offsets[1:-1])
     return [replace(one, confidence=confidence) for one, confidence in zip(finished, confidences, strict=True)]
 
 
-def _mean_seam_chance(solutions: list[Solution], seams: Seams) -> Floats:
-    placed, touches = placed_mates(*Truth.of(solutions, seams.batch.packing), seams.batch)
-    chance = (seams.stages[-1].log_mate.exp() * (seams.candidates.mates == placed[:, None])).sum(1) * touches
-    return (chance.view(-1, 4).sum(1) / touches.view(-1, 4).sum(1).clamp(min=1)).clamp(max=1).numpy(force=True)
+def _mean_seam_chance(solutions: list[Solution], batch: SetBatch, mates: Ints, log_mate: Floats) -> Floats:
+    placed, touches = (x.numpy() for x in placed_mates(*Truth.of(solutions, batch.packing), batch))
+    chance = (np.exp(log_mate) * (mates == placed[:, None])).sum(1) * touches
+    return (chance.reshape(-1, 4).sum(1) / touches.reshape(-1, 4).sum(1, np.float32).clip(min=1)).clip(max=1)

@@ -3,8 +3,9 @@
 from importlib.util import find_spec
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from posdiff.ops.backends import Backend
 from posdiff.packing import Packing
 
 # The Triton kernels and their benchmarks also run from a checkout that was never built.
@@ -26,3 +27,10 @@ def attend(q: Tensor, k: Tensor, v: Tensor, packing: Packing) -> Tensor:
     out = v.new_empty(v.shape)
     _C.attend(q.numpy(), k.numpy(), v.numpy(), packing.offsets, out.numpy(), torch.get_num_threads())
     return out
+
+
+def adapt_backbone(network: nn.Module, backend: Backend) -> None:
+    if backend == "auto" and BUILT:
+        from posdiff.ops.backbone import use_native_layers
+
+        use_native_layers(network)

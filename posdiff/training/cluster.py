@@ -1,6 +1,7 @@
 """This process's place among the ranks, and how they agree on things."""
 
 import os
+import platform
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 import torch.distributed as dist
 
-from posdiff.errors import InputError
+from posdiff.errors import InputError, first_line
 from posdiff.hardware import usable_cores
 
 T = TypeVar("T")
@@ -47,6 +48,30 @@ class Place(NamedTuple):
         return self.local_rank % visible
 
 
+def trains_on_gpus(env: Mapping[str, str]) -> bool:
+    """Refuses to spend a job's GPU hours on its CPUs, unless told to by DeepSpeed's own variable."""
+    if env.get("DS_ACCELERATOR") == "cpu":
+        return False
+    if torch.cuda.is_available():
+        return True
+    granted = env.get("SLURM_GPUS_ON_NODE", "0") != "0" or env.get("SLURM_STEP_GPUS") or env.get("SLURM_JOB_GPUS")
+    if granted:
+        raise InputError(
+            f"SLURM gave this job GPUs, but torch {torch.__version__} cannot use CUDA on {platform.node()}: "
+            f"{_why_no_cuda()}\nInstall a torch that suits the node's driver, or export DS_ACCELERATOR=cpu to train "
+            "without them."
+        )
+    return False
+
+
+def _why_no_cuda() -> str:
+    try:
+        torch.cuda.init()
+    except (RuntimeError, AssertionError) as error:
+        return first_line(error)
+    return "no device is visible"
+
+
 @dataclass(frozen=True)
 class Cluster:
     rank: int
@@ -57,7 +82,7 @@ class Cluster:
     @classmethod
     def join(cls) -> "Cluster":
         place, device = Place.from_environment(os.environ), torch.device("cpu")
-        if torch.cuda.is_available():
+        if trains_on_gpus(os.environ):
             device = torch.device("cuda", place.gpu(torch.cuda.device_count()))
             torch.cuda.set_device(device)
         if "OMP_NUM_THREADS" not in os.environ:

@@ -121,7 +121,7 @@ class Engine:
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak"] * rate
         self.guard.bad = total = torch.zeros((), device=self.cluster.device)
-        statistics = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
+        statistics = [torch.cat([buffer.flatten() for buffer in alike]) for alike in self._buffers]
         for inputs in micro_batches:
             loss = self._engine(*inputs).float() / count
             total = total + loss.detach()
@@ -130,10 +130,21 @@ class Engine:
             self._engine.step()
         if getattr(self._engine.optimizer, "overflow", False):  # ZeRO skipped it on all ranks before the guard could
             self.guard.bad = torch.ones_like(total)
-        for buffer, before in statistics:
-            buffer.copy_(buffer.where(self.guard.bad == 0, before))
+        for alike, before in zip(self._buffers, statistics, strict=True):
+            self._undo_if_skipped(alike, before)
         self.stepped = True
         return total
+
+    @property
+    def _buffers(self) -> list[list[Tensor]]:
+        """By dtype, so that a few launches serve them all."""
+        buffers = [buffer for buffer in self.model.buffers() if buffer.numel()]
+        return [[one for one in buffers if one.dtype == dtype] for dtype in dict.fromkeys(x.dtype for x in buffers)]
+
+    def _undo_if_skipped(self, buffers: list[Tensor], before: Tensor) -> None:
+        kept = torch.cat([buffer.flatten() for buffer in buffers]).where(self.guard.bad == 0, before)
+        parts = zip(kept.split([buffer.numel() for buffer in buffers]), buffers, strict=True)
+        torch._foreach_copy_(buffers, [part.view_as(buffer) for part, buffer in parts])
 
     def _local(self, parameter: Any) -> Tensor:
         return parameter.ds_tensor.data if self.config.zero == 3 else parameter.data
@@ -193,10 +204,7 @@ class Engine:
     def _restore_optimiser(self, parameter: Any, saved: Mapping[str, Tensor]) -> None:
         if not self.config.zero:
             self.optimiser.state[parameter] = {
-                key: value.to(
-                    "cpu" if key == "step" and self.config.optimiser == "adafactor" else parameter.device, copy=True
-                )
-                for key, value in saved.items()
+                key: value.to(parameter.device, copy=True) for key, value in saved.items()
             }
             return
         utils = _deepspeed().utils

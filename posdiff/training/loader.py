@@ -1,8 +1,10 @@
 """Batches within a budget, from this rank's lanes, resumable at any batch."""
 
+import io
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from posdiff.config.run import RunConfig
@@ -22,14 +24,15 @@ class Delivery(NamedTuple):
     cursor: Cursor
 
 
-class _Deliveries(IterableDataset[Delivery | InputError]):
+class _Deliveries(IterableDataset[Delivery | InputError | bytes]):
     def __init__(self, config: RunConfig, lanes: Sequence[tuple[Lane, Cursor]]) -> None:
         self.task, self.budget, self.lanes = config.task, config.data.budget, lanes
 
-    def __iter__(self) -> Iterator[Delivery | InputError]:
+    def __iter__(self) -> Iterator[Delivery | InputError | bytes]:
         worker = get_worker_info()
         try:
-            yield from self._deliveries(*self.lanes[worker.id if worker else 0])
+            for delivery in self._deliveries(*self.lanes[worker.id if worker else 0]):
+                yield _as_bytes(delivery) if worker else delivery
         except InputError as error:
             yield InputError(str(error))  # raised in a worker, it would arrive wrapped in a traceback
 
@@ -54,6 +57,12 @@ class _Deliveries(IterableDataset[Delivery | InputError]):
             cursor = after
 
 
+def _as_bytes(delivery: Delivery) -> bytes:
+    """Each tensor that left a worker as itself would hold a file descriptor open."""
+    torch.save(delivery, buffer := io.BytesIO(), pickle_protocol=5, _use_new_zipfile_serialization=False)
+    return buffer.getvalue()
+
+
 def lanes_per_rank(config: RunConfig) -> int:
     return max(1, config.data.workers)
 
@@ -70,7 +79,7 @@ class Loader:
         starts = [
             (Lane(source, number, ranks * len(lanes), config.seed, config.data.shuffle), at) for number, at in lanes
         ]
-        self._deliveries: Iterator[Delivery | InputError] = iter(
+        self._deliveries: Iterator[Any] = iter(
             DataLoader(
                 _Deliveries(config, starts),
                 batch_size=None,
@@ -85,6 +94,8 @@ class Loader:
         delivery = next(self._deliveries)
         if isinstance(delivery, InputError):
             raise delivery
+        if isinstance(delivery, bytes):
+            delivery = torch.load(io.BytesIO(delivery), weights_only=False)  # our own worker wrote it
         self.lanes.append((self.lanes.pop(0)[0], delivery.cursor))
         return delivery
 

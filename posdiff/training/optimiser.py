@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from posdiff.config.run import TrainConfig
+from posdiff.training.adafactor import Adafactor
 
 
 def build_optimiser(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
@@ -18,7 +19,7 @@ def build_optimiser(model: nn.Module, config: TrainConfig) -> torch.optim.Optimi
         grouped[peak, config.weight_decay if parameter.dim() > 1 else 0.0].append(parameter)
     groups = [{"params": members, "peak": peak, "weight_decay": decay} for (peak, decay), members in grouped.items()]
     if config.optimiser == "adafactor":
-        return torch.optim.Adafactor(groups, lr=config.lr)
+        return Adafactor(groups, lr=config.lr)
     return torch.optim.AdamW(groups, lr=config.lr, betas=(0.9, 0.98), fused=True)
 
 
@@ -46,8 +47,5 @@ class FiniteGuard:
             return
         self.note(nn.utils.get_total_norm([parameter.grad for parameter in parameters]))
         dist.all_reduce(self.bad, dist.ReduceOp.MAX)
-        if optimiser.defaults.get("fused"):
-            # The protocol of torch's gradient scaler: the kernel skips, and the host never has to look.
-            optimiser.found_inf = self.bad.to(parameters[0].device)
-        elif self.bad:
-            optimiser.zero_grad()
+        # The protocol of torch's gradient scaler: the optimiser skips, and the host never has to look.
+        optimiser.found_inf = self.bad.to(parameters[0].device)

@@ -51,7 +51,7 @@ def train(config: RunConfig, cluster: Cluster, stop: StopRequest) -> None:
     sources, folder = cluster.lead(lambda: open_sources(config)), RunFolder.of(config.out)
     config = config.model_copy(update={"encoder": cluster.lead(config.encoder.pinned)})
     resuming = cluster.lead(lambda: _has_checkpoints(folder))
-    model = cluster.own(lambda: initial_model(config, resuming))
+    model = cluster.own(lambda: initial_model(config, resuming).to(cluster.device))
     sources = with_cached_features(sources, config, model, cluster)
     start = Progress.fresh(config, cluster.ranks, sources.digest)
     trial_batches = cluster.own(lambda: _trial(config, sources, start, model, cluster))
@@ -101,7 +101,7 @@ def _trial(config: RunConfig, sources: Sources, start: Progress, model: Any, clu
         Loader(alone, sources.train, start.lanes[cluster.rank], cluster.ranks).take().examples, cluster.device
     )
     with torch.no_grad():
-        model.to(cluster.device).eval()(*batch)
+        model.eval()(*batch)
     return [batch] * config.train.accumulate
 
 

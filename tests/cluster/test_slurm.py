@@ -5,6 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+import torch
 
 import posdiff
 from launching import assert_same_run
@@ -65,3 +66,12 @@ def test_the_other_scripts_run_to_the_end_side_by_side(corpus, tmp_path):
         assert "2 rank(s)" in finished_log(tmp_path, text)
         assert "1 rank(s)" in finished_log(tmp_path, story)
     assert [posdiff.load(tmp_path / run).task.kind for run in ("a b", "story")] == ["sentences", "story"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs nodes whose GPUs are fake")
+def test_a_job_whose_gpus_cannot_be_used_fails_and_says_why(corpus, tmp_path, monkeypatch):
+    monkeypatch.delenv("DS_ACCELERATOR", raising=False)
+    with submitted(tmp_path, "--nodes=2 --gres=gpu:1", "puzzle.sh", [*corpus.puzzle_run(), "out=run"]) as job:
+        wait_for(lambda: field(job, "JobState") == "FAILED", pause=0.5)
+    assert "SLURM gave this job GPUs" in (tmp_path / f"slurm-{job}.out").read_text()
+    assert not (tmp_path / "run").exists()

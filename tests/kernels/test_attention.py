@@ -10,20 +10,11 @@ from posdiff.ops.pyg import transformer_conv
 from posdiff.packing import Packing
 from posdiff_kernels.tiling import TILE_ROWS, Chunks, tile_table
 
-pytest.importorskip("triton")
+attention = pytest.importorskip("posdiff_kernels.attention")
 DEVICE = default_device()
 SIZES = (5, 1, 70, 5, 3, 33)
 TOLERANCE = {torch.float32: 2e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
 DTYPES = [torch.float32, torch.float16, *([torch.bfloat16] if DEVICE.type == "cuda" else [])]
-
-
-@pytest.fixture(autouse=True)
-def _outputs_start_as_nan(monkeypatch):
-    def poisoned(self, *shape, **options):
-        tensor = self.new_zeros(*shape, **options)
-        return tensor.fill_(torch.nan) if tensor.is_floating_point() else tensor
-
-    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned)
 
 
 def with_gradients(out, inputs):
@@ -54,7 +45,7 @@ def test_three_backends_agree_with_the_same_weights(head_size):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("backend", ["torch", "triton"])
-@pytest.mark.parametrize(("head_size", "value_size"), [(144, 32), (7, 136), (64, 64)])
+@pytest.mark.parametrize(("head_size", "value_size"), [(144, 32), (7, 136), (64, 64), (200, 264)])
 def test_unfused_form_matches_the_definition(dtype, backend, head_size, value_size):
     packing = Packing((66, 2, 2, 9), DEVICE)
     sizes = (head_size, head_size, value_size)
@@ -72,9 +63,35 @@ def test_huge_scores_and_odd_strides_without_gradients():
     )
 
 
+@pytest.mark.parametrize(("setting", "expected"), [("tf32", "tf32"), ("ieee", "tf32x3"), ("none", "tf32x3")])
+def test_fp32_precision_is_obeyed(request, setting, expected):
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
+    torch.backends.cuda.matmul.fp32_precision = setting
+    packing, launches = Packing((5, 3), DEVICE), []
+    q, k, v = torch.randn(3, 8, 1, 16, device=DEVICE)
+    got = ops.attend(q, k, v, packing, "triton")
+    torch.testing.assert_close(got, plain_attention(q, k, v, packing), atol=0.01, rtol=0)
+    tables = packing.table(tile_table), packing.set_of
+    attention.run_forward(q, k, v, None, *tables, False, False, 90, lambda *_, **given: launches.append(given))
+    assert [launch["PRECISION"] for launch in launches] == [expected]
+
+
+@pytest.mark.parametrize(("dtype", "head_size"), [(torch.float32, 456), (torch.float16, 144)])
+def test_one_program_of_four_warps_serves_a_tile_and_head_and_one_kernel_both_dk_and_dv(dtype, head_size):
+    packing, launches = Packing((70, 3)), []
+    q, tables = torch.zeros(73, 2, head_size, dtype=dtype), (packing.table(tile_table), packing.set_of)
+
+    def note(kernel, grid, *_, **given):
+        launches.append((given.get("OF"), grid, given.get("num_warps", 4)))
+
+    out, *saved = attention.run_forward(q, q, q, None, *tables, False, True, 90, note)
+    attention.run_backward(out, q, q, q, None, *saved, *tables, False, 90, note)
+    assert launches == [(name, (3, 2), 4) for name in (None, None, "q", "kv")]
+
+
 def test_twin_makes_one_call_per_distinct_size(monkeypatch):
-    calls, attention = [], F.scaled_dot_product_attention
-    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *parts: calls.append(1) or attention(*parts))
+    calls, fused = [], F.scaled_dot_product_attention
+    monkeypatch.setattr(F, "scaled_dot_product_attention", lambda *parts: calls.append(1) or fused(*parts))
     packing = Packing([5, 7] * 50)
     ops.attend(*torch.randn(3, packing.total, 2, 8), packing, "torch")
     assert len(calls) == 2

@@ -26,6 +26,7 @@ import json, sys, torch
 from posdiff_kernels.offline import *
 card = int(sys.argv[1])
 rows = [("ddim", usage._asdict()) for usage in compile_ddim(card)]
+rows += [(f"{keep} mates", usage._asdict()) for keep in (16, 48) for usage in compile_seams(card, keep)]
 for dtype, head, value, fused in json.loads(sys.argv[2]):
     usages = compile_attention(card, getattr(torch, dtype), head, value, fused, fused)
     rows += [(f"{dtype} {head} {value}", usage._asdict()) for usage in usages]
@@ -42,9 +43,9 @@ def test_kernels_compile_use_tensor_cores_and_do_not_spill():
     faults = []
     for card, compiler in compilers.items():
         limit, rows = json.loads(compiler.communicate()[0])
-        assert len(rows) == 2 + 6 * len(FORMS)
+        assert len(rows) == 2 + 2 * 6 + 5 * len(FORMS)
         for form, usage in rows:
-            multiplies = usage["kernel"].startswith(("forward", "backward"))
+            multiplies = usage["kernel"].startswith(("forward", "backward", "candidates"))
             if usage["spilled_bytes"] or usage["shared_bytes"] > limit or usage["tensor_cores"] != multiplies:
                 faults.append(f"sm_{card} {form} {usage}")
     assert not faults, "\n".join(faults)

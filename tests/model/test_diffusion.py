@@ -9,6 +9,7 @@ from posdiff.diffusion.sampler import ddim
 from posdiff.diffusion.schedule import Schedule
 from posdiff.diffusion.space import Space
 from posdiff.features import Features
+from posdiff.methods import diffusion
 from posdiff.packing import Packing
 from posdiff.sets import Example, SetBatch, collate
 from support import fit, puzzle
@@ -85,6 +86,25 @@ def test_a_training_step_never_reads_a_tensor_on_the_host(config):
     model = load_run_config([config]).build().to("meta")
     model(*collate([puzzle("3x3"), puzzle("2x4")], "meta")).backward()
     assert all(parameter.grad is not None for parameter in model.parameters())  # ZeRO aborts otherwise
+
+
+@pytest.mark.parametrize("kind", ["graph", "precedence"])
+def test_samples_in_one_packing_equal_samples_one_by_one(corpus, monkeypatch, kind):
+    model = load_run_config([*corpus.text_run(), f"denoiser.kind={kind}"]).build().eval()
+    batch = SetBatch([Example.in_order(["first .", "the cat .", "then ."][:size]).given for size in (3, 2)])
+    with torch.no_grad():
+        context = model.denoiser.condition(model.encoder(batch), batch)
+        together = model.paths(context, batch)
+        monkeypatch.setattr(diffusion, "_PAIRS_AT_ONCE", 1)
+        torch.testing.assert_close(together, model.paths(context, batch))
+    assert len(together[:, 1].unique(dim=0)) == 6
+
+
+@pytest.mark.parametrize(("backbone", "dtype"), [("test_efficientnet", torch.float32), ("test_resnet", torch.bfloat16)])
+def test_on_a_cpu_bf16_passes_over_the_backbones_that_it_would_slow(backbone, dtype):
+    encoder = load_run_config(["puzzle/paper", f"encoder.model={backbone}"]).build().encoder
+    with torch.autocast("cpu", torch.bfloat16):
+        assert encoder(collate([puzzle("2x2")])[0]).vectors.dtype == dtype
 
 
 def test_the_papers_network_overfits_a_few_puzzles():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import posdiff
+from posdiff.denoiser.seam import springs
 from support import puzzle, succeed
 
 SOLVERS = ["puzzle", "paikin-tal", "gallagher", "pomeranz"]
@@ -40,7 +41,8 @@ def test_small_large_and_eroded_pieces(form):
     assert direct(load("puzzle"), puzzle("6x8", **form)) >= 0.9
 
 
-def test_a_puzzle_too_large_for_the_direct_solve():
+def test_a_puzzle_too_large_for_the_direct_solve(monkeypatch):
+    monkeypatch.setattr(springs, "DIRECT_LIMIT", 600)
     assert direct(load("puzzle"), puzzle("25x30", 14)) >= 0.95
 
 

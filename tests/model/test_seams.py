@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import posdiff
-from posdiff.denoiser.seam import candidates, springs
+from posdiff.denoiser.seam import springs
 from posdiff.packing import Packing
-from posdiff.sets import ElementSet, SetBatch, collate
+from posdiff.sets import ElementSet, SetBatch
 from support import puzzle
 
 
@@ -15,37 +15,24 @@ def model():
 
 
 def spring_system():
-    packing = Packing([5, 7])
-    others = packing.start_of[:, None] + torch.randint(5, (12, 3))
-    return (
-        others,
-        *(torch.rand(12, width, dtype=torch.float64).add(0.1).requires_grad_() for width in (3, 2, 2)),
-        packing,
-    )
+    packing = Packing([5, 7, 5, 9])
+    others = packing.start_of[:, None] + torch.randint(5, (26, 3))
+    inputs = [torch.rand(26, width, dtype=torch.float64).add(0.1).requires_grad_() for width in (3, 2, 2)]
+    return others, packing, inputs
 
 
 def test_spring_gradients_are_right():
-    others, *inputs, packing = spring_system()
-    assert torch.autograd.gradcheck(
-        lambda *parts: springs._Settle.apply(others, *parts, parts[1].detach(), packing), inputs
-    )
+    others, packing, inputs = spring_system()
+    assert torch.autograd.gradcheck(lambda *parts: springs.Springs(others, packing).settle(*parts, parts[1]), inputs)
 
 
-def test_iterative_and_direct_solves_agree(monkeypatch):
-    *system, packing = spring_system()
-    direct = springs.settle(*system, torch.zeros(12, 2), packing)
-    monkeypatch.setattr(springs, "DIRECT_LIMIT", 0)
-    torch.testing.assert_close(springs.settle(*system, torch.zeros(12, 2), packing), direct, atol=5e-3, rtol=0)
-
-
-@pytest.mark.parametrize("rotation", [False, True])
-def test_scoring_in_blocks_changes_nothing(model, monkeypatch, rotation):
-    batch = collate([puzzle("5x5", rotation=rotation)])[0]
-    codes = model.encoder(batch).sides
-    whole = candidates.find_candidates(codes, batch, 8)
-    torch.testing.assert_close(candidates.seam_logits(codes, whole.mates[:, 0]), whole.logits[:, 0], atol=0.1, rtol=0)
-    monkeypatch.setattr(candidates, "_BLOCK_PAIRS", 700)
-    torch.testing.assert_close(candidates.find_candidates(codes, batch, 8).log_total, whole.log_total, atol=0.1, rtol=0)
+@pytest.mark.parametrize(("setting", "value"), [("DIRECT_LIMIT", 9), ("_MOST_ENTRIES", 100), ("DIRECT_LIMIT", 0)])
+def test_padded_grouped_and_iterative_solves_minimise_the_energy(monkeypatch, setting, value):
+    others, packing, (stiffness, load, pull) = spring_system()
+    monkeypatch.setattr(springs, setting, value)
+    x = springs.Springs(others, packing).settle(stiffness, load, pull, torch.zeros(26, 2)).detach().requires_grad_()
+    energy = (stiffness * (x[others] - x[:, None]).square().sum(2)).sum() + (pull * x**2 - 2 * load * x).sum()
+    assert torch.autograd.grad(energy, x)[0].abs().max() < (1e-9 if value else 0.02)
 
 
 def test_turning_pieces_only_renames_their_sides(model):

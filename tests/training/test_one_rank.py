@@ -2,6 +2,7 @@ import io
 import json
 import shutil
 import tomllib
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from posdiff.data.shards import write_shard
 from posdiff.data.sources import open_source
 from posdiff.model_file import read_models
 from posdiff.run_folder import RunFolder
-from posdiff.training.cluster import Place
+from posdiff.training.cluster import Place, trains_on_gpus
 from posdiff.training.resume import newest_sound, read_checkpoint
 from support import ROOT
 
@@ -170,3 +171,13 @@ def test_slurm_tasks_map_to_ranks_gpus_and_threads():
     assert place == (5, 8, 1, 4)
     assert (place.gpu(visible=4), place.gpu(visible=1), place.threads(env, cores=32)) == (1, 0, 8)
     assert Place.from_environment({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) == Place()
+
+
+@pytest.mark.parametrize("granted", [{"SLURM_GPUS_ON_NODE": "2"}, {"SLURM_STEP_GPUS": "0"}, {"SLURM_JOB_GPUS": "0,1"}])
+def test_a_job_with_gpus_that_cuda_cannot_use_is_refused_with_the_reason(monkeypatch, granted):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=RuntimeError("The NVIDIA driver is too old")))
+    with pytest.raises(posdiff.InputError, match=r"(?s)gave this job GPUs.*driver is too old.*DS_ACCELERATOR=cpu"):
+        trains_on_gpus(granted)
+    assert not trains_on_gpus(granted | {"DS_ACCELERATOR": "cpu"})
+    assert not trains_on_gpus({"SLURM_JOB_ID": "7", "SLURM_GPUS_ON_NODE": "0"})

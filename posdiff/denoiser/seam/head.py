@@ -1,6 +1,5 @@
 """x_0 as the least-squares layout of springs along likely seams. It works in cells, so any grid fits."""
 
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,32 +8,26 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from posdiff import ops
 from posdiff.blocks import HEAD_SIZE, SetTransformer
 from posdiff.denoiser.base import Denoiser, DenoiserConfig, Setting
-from posdiff.denoiser.seam.candidates import IMPOSSIBLE, Candidates, find_candidates, seam_logits
-from posdiff.denoiser.seam.matching import (
-    Matching,
-    directions_of,
-    log_open_sides,
-    loop_support,
-    placed_mates,
-    sinkhorn,
-    steps,
-    take,
-)
-from posdiff.denoiser.seam.springs import settle
-from posdiff.denoiser.seam.turns import agree_on_turns, most_upright
-from posdiff.diffusion.space import Space
+from posdiff.denoiser.seam.layout import LEAST_LOG_CHANCE, SOLVES, Knobs, Layout, knobs_from
+from posdiff.denoiser.seam.matching import directions_of, log_open_sides, loop_support, placed_mates, take
+from posdiff.denoiser.seam.turns import estimate_turns
 from posdiff.errors import InputError
 from posdiff.features import Features, SideCodes
 from posdiff.hardware import full_precision
+from posdiff.ops.candidates import fit
 from posdiff.sets import SetBatch, Truth
+from posdiff_kernels.seam_scores import IMPOSSIBLE
 
-SOLVES = 3
 LOOP_ROUNDS = 2
-PIN_STIFFNESS = 1e4
 FACING_WEIGHT = 0.05
-_SPACE = Space(2, "centres")
+_FIRST_SINKHORN_ROUNDS, _LATER_SINKHORN_ROUNDS = 8, 6
+_LOOP_FLOOR = 0.02  # support below about this counts for little
+_ANCHOR_STIFFNESS = 0.9  # per unit of position squared, before the network's say
+_ANCHOR_RANGE = 8.0  # in e-folds
+_USUAL_SIDE = 8  # cells
 
 
 class SeamConfig(DenoiserConfig):
@@ -54,33 +47,19 @@ class SeamConfig(DenoiserConfig):
 class Seams(NamedTuple):
     batch: SetBatch
     codes: SideCodes
-    candidates: Candidates
-    stages: list[Matching]  # before and after each round of loop support
-    log_open: Tensor
+    candidates: ops.Candidates
+    stages: list[ops.Matching]  # before and after each round of loop support
     log_facing: Tensor  # [sides, 4]: which way each side looks as if it faces
     turns: Tensor
-    logits: Tensor  # with loop support, and only between sides that face each other under `turns`
     embedded: Tensor
-    pinned: Tensor  # [total, 3]: stiffness, row, column
-
-
-class Knobs(NamedTuple):
-    """Learned factors of one solve, per piece. Each starts at 1."""
-
-    distrust: Tensor
-    tolerance: Tensor
-    sharpness: Tensor
-    stiffness: Tensor
-    frame_sharpness: Tensor
-    frame_stiffness: Tensor
-    trust: Tensor
-    slack: Tensor
+    traits: Tensor  # [total, 2]: the size of each piece's puzzle, and how much of it is missing
+    layout: Layout
 
 
 class SeamHead(Denoiser):
     def __init__(self, config: SeamConfig, setting: Setting) -> None:
         super().__init__()
-        self.keep, self.schedule = config.candidates, setting.schedule
+        self.keep, self.schedule, self.backend = config.candidates, setting.schedule, setting.backend
         self.loops = nn.Linear(1, 2 * LOOP_ROUNDS)
         self.facing = nn.Linear(setting.width // 4, 4)
         self.embed = nn.Linear(setting.width, config.width)
@@ -92,120 +71,98 @@ class SeamHead(Denoiser):
         for parameter in (*self.loops.parameters(), *last.parameters()):
             nn.init.zeros_(parameter)
 
+    def capturable(self, seams: Seams) -> bool:
+        return seams.layout.springs.direct
+
     def condition(self, features: Features, batch: SetBatch, turns: Tensor | None = None) -> Seams:
         if features.sides is None:
             raise InputError("the seam denoiser needs encoder.kind=border")
-        packing = batch.packing
         with full_precision(batch.device):
-            keep = self.keep if self.training else 3 * self.keep
-            candidates, log_open = find_candidates(features.sides, batch, keep), log_open_sides(batch)
-            mates, logits = candidates.mates, candidates.logits
-            stages = [sinkhorn(logits, mates, log_open, packing, rounds=8)]
-            for gain, floor in self.loops(log_open.new_ones(1)).exp().view(-1, 2):
-                support = loop_support(stages[-1].log_mate, mates)
-                logits = candidates.logits + gain * torch.log1p(support / (0.02 * floor))
-                stages.append(sinkhorn(logits, mates, log_open, packing, 6, stages[-1].log_scale))
+            keep, rotations = self.keep if self.training else 3 * self.keep, [one.rotation for one in batch.sets]
+            candidates = ops.seam_candidates(features.sides, batch.packing, rotations, keep, self.backend)
+            mates, log_open = candidates.mates, log_open_sides(batch)
+            logits, stages = self._match(candidates, log_open, batch)
 
-            by_side = features.vectors.float().view(4 * packing.total, -1)
-            log_facing = self.facing(by_side).log_softmax(1)
+            by_side = features.vectors.float().view(batch.packing.total, 4, -1)
+            log_facing = self.facing(by_side.flatten(0, 1)).log_softmax(1)
             if turns is None:
-                turns = _estimate_turns(batch, mates, stages[-1].log_mate, log_facing)
+                turns = estimate_turns(batch, mates, stages[-1].log_mate, log_facing)
             directions = directions_of(turns)
-            logits = logits.masked_fill(take(directions, mates) != (directions[:, None] + 2) % 4, IMPOSSIBLE)
-            upright = (torch.arange(4, device=batch.device) + turns[:, None]) % 4
-            by_direction = take(by_side, upright + 4 * torch.arange(packing.total, device=batch.device)[:, None])
-            embedded = self.embed(by_direction.flatten(1))
-        return Seams(
-            batch, features.sides, candidates, stages, log_open, log_facing, turns, logits, embedded, _pins(batch)
-        )
+            opposed = take(directions.flatten(), mates) == directions.view(-1, 1) ^ 2
+            layout = Layout(
+                batch, mates, logits.where(opposed, IMPOSSIBLE), log_open, stages[-1], directions, self.backend
+            )
+            upright = torch.zeros_like(by_side).scatter(1, directions[..., None].expand_as(by_side), by_side)
+            embedded = self.embed(upright.flatten(1))
+        return Seams(batch, features.sides, candidates, stages, log_facing, turns, embedded, _traits(batch), layout)
+
+    def _match(
+        self, candidates: ops.Candidates, log_open: Tensor, batch: SetBatch
+    ) -> tuple[Tensor, list[ops.Matching]]:
+        """Sinkhorn; then, each round, Sinkhorn again on logit + gain log(1 + loop support / floor)."""
+        logits, problem = candidates.logits, (candidates.mates, log_open, batch.packing, self.backend)
+        stages = [ops.symmetric_sinkhorn(logits, *problem, rounds=_FIRST_SINKHORN_ROUNDS)]
+        for gain, floor in self.loops(log_open.new_ones(1)).exp().view(LOOP_ROUNDS, 2):
+            support = loop_support(stages[-1].log_mate, candidates.mates)
+            logits = torch.addcmul(candidates.logits, gain, torch.log1p(support / (_LOOP_FLOOR * floor)))
+            stages.append(
+                ops.symmetric_sinkhorn(logits, *problem, rounds=_LATER_SINKHORN_ROUNDS, start=stages[-1].log_scale)
+            )
+        return logits, stages
 
     def forward(self, x_t: Tensor, t: Tensor, seams: Seams) -> list[Tensor]:
-        packing, extent = seams.batch.packing, seams.batch.extent
+        packing, layout = seams.batch.packing, seams.layout
         with full_precision(x_t.device):
-            alpha_bar, cells = self.schedule.level(t, packing), extent.prod(1, keepdim=True)
-            seen = _SPACE.to_cells(x_t / alpha_bar.sqrt(), extent)
-            variance = (1 - alpha_bar) / alpha_bar * (extent / 2) ** 2
-            # Beyond the sizes met in training, the knobs stay as they were there.
-            size = (cells.sqrt() / 8).log().clamp(-1, 1)
-            noise = ((1 - alpha_bar) / alpha_bar * 16).log() / 4 + size / 2
-            level = torch.cat([noise, alpha_bar, size, 5 - 5 * packing.size_of[:, None] / cells], 1)
-            all_knobs = self.knobs(level).clamp(-5, 5).exp().view(packing.total, SOLVES, -1, 1, 1)
+            # cell = centre + reach position; and x_t / signal = x_0 + noise, of variance (1 - alpha_bar) / alpha_bar
+            alpha_bar, reach = self.schedule.level(t, packing), seams.batch.extent / 2
+            signal, noisiness, reach_squared = alpha_bar.sqrt(), (1 - alpha_bar) / alpha_bar, reach.square()
+            seen = torch.addcmul(layout.centre, reach, x_t / signal)
 
-            state = self.state(torch.cat([x_t * alpha_bar.sqrt(), alpha_bar], 1))
+            state = self.state(torch.cat([x_t * signal, alpha_bar], 1))
             guess, log_pull = self.anchor(self.together(seams.embedded + state, packing)).chunk(2, 1)
-            drafts = [guess.tanh()]
-            pull = log_pull.clamp(-8, 8).exp() * 3.6 / extent**2
-            load = pull * _SPACE.to_cells(drafts[0], extent) + seams.pinned[:, :1] * seams.pinned[:, 1:]
-            pull = pull + seams.pinned[:, :1]
+            guess = guess.tanh()
+            pull = log_pull.clamp(-_ANCHOR_RANGE, _ANCHOR_RANGE).exp() * (_ANCHOR_STIFFNESS / reach_squared)
+            anchors = layout.pins.plus(pull, torch.addcmul(layout.centre, reach, guess))
 
-            # From here on, seams are [pieces, 4 sides, candidates].
-            mates = seams.candidates.mates
-            others, step = (mates // 4).view(packing.total, 4, -1), steps(directions_of(seams.turns)).view(-1, 4, 2)
+            knobs = self._knobs(alpha_bar, noisiness, seams.traits)
+            cells = torch.stack(layout.drafts(seen, noisiness * reach_squared, anchors, knobs))
+            return [guess, *(cells - layout.centre) / reach]
 
-            def misfit(layout: Tensor) -> Tensor:
-                return (take(layout, others) - (layout[:, None] + step)[:, :, None]) ** 2
-
-            gated = seams.logits.view_as(others) - (misfit(seen) / (4 * variance[:, None, None] + 0.5)).sum(3)
-            layout, off, matching = seen, torch.zeros_like(gated), seams.stages[-1]
-            for index in range(SOLVES):
-                knobs = Knobs(*all_knobs[:, index].unbind(1))
-                logits = gated - math.e * knobs.distrust * torch.log1p(off / (knobs.tolerance * math.exp(2 - index)))
-                matching = sinkhorn(logits.flatten(0, 1), mates, seams.log_open, packing, 3, matching.log_scale)
-                log_mate, log_open = matching.log_mate.view_as(others), matching.log_open.view(-1, 4, 1)
-                spring = (log_mate.clamp(min=-20) * (1 + math.e * knobs.sharpness)).exp() * 10 * knobs.stiffness
-                spring = spring / (1 + off * knobs.slack * math.exp(1 + index))
-                frame = (log_open.clamp(min=-20) * (1 + math.e * knobs.frame_sharpness)).exp()
-                frame = frame * knobs.frame_stiffness / math.e
-                trust = knobs.trust[:, 0] / variance
-
-                stretch = spring[..., None] * step[:, :, None]
-                push = (-stretch.sum((1, 2))).index_add(0, others.flatten(), stretch.flatten(0, 2))
-                layout = settle(
-                    others.flatten(1),
-                    spring.flatten(1),
-                    load + trust * seen + push + (frame * (step > 0)).sum(1) * (extent - 1),
-                    pull + trust + (frame * step.abs()).sum(1),
-                    layout,
-                    packing,
-                )
-                # The pieces of a complete puzzle have the grid's centre as their mean.
-                drift = take(packing.mean(layout), packing.set_of) - (extent - 1) / 2
-                layout = layout - drift * (packing.size_of[:, None] / cells) ** 2 * (seams.pinned[:, :1] == 0)
-                drafts.append(_SPACE.to_positions(layout, extent))
-                off = misfit(layout.detach()).sum(3)
-        return drafts
+    def _knobs(self, alpha_bar: Tensor, noisiness: Tensor, traits: Tensor) -> list[Knobs]:
+        """They follow the puzzle's traits and the noise, as half the log of its deviation in cells."""
+        noise = torch.add((noisiness * (_USUAL_SIDE / 2) ** 2).log(), traits[:, :1], alpha=2) / 4
+        return knobs_from(self.knobs(torch.cat([noise, alpha_bar, traits], 1)))
 
     def extra_loss(self, seams: Seams, truth: Truth) -> Tensor:
         with full_precision(truth.slots.device):
             true_mates, touches = placed_mates(truth.slots, truth.turns, seams.batch)
-            # Over all mates, so that a true seam that missed the short list still learns.
-            among_all = (seams.candidates.log_total - seam_logits(seams.codes, true_mates)) * touches
-            is_true = (seams.candidates.mates == true_mates[:, None]) & touches[:, None]
-            is_true &= seams.candidates.logits > IMPOSSIBLE
-            matched = -sum(
-                (stage.log_mate.clamp(min=-20) * is_true).sum(1) + stage.log_open.clamp(min=-20) * ~is_true.any(1)
-                for stage in seams.stages
-            )
-            facing = F.nll_loss(seams.log_facing, directions_of(truth.turns), reduction="none")
-            return (among_all + matched / len(seams.stages) + FACING_WEIGHT * facing).sum() / 4
+            facing = F.nll_loss(seams.log_facing, directions_of(truth.turns).flatten(), reduction="sum")
+            scoring, matching = _scoring_loss(seams, true_mates, touches), _matching_loss(seams, true_mates, touches)
+            return (scoring + matching + FACING_WEIGHT * facing) / 4
 
 
-def _estimate_turns(batch: SetBatch, mates: Tensor, log_mate: Tensor, log_facing: Tensor) -> Tensor:
-    turns = np.zeros(batch.packing.total, np.int64)
-    for one, start in zip(batch.sets, batch.packing.offsets, strict=False):
-        if not one.rotation:
-            continue
-        sides = slice(4 * start, 4 * (start + len(one)))
-        own = agree_on_turns((mates[sides] - 4 * start).numpy(force=True), log_mate[sides].numpy(force=True))
-        wanted = [pinned_turns - own[piece] for piece, (_, pinned_turns) in one.pins.items()]
-        extra = most_upright(own, log_facing[sides].numpy(force=True), wanted or range(4))
-        turns[start : start + len(one)] = (own + extra) % 4
-    return batch.packing.tensor(turns)
+def _traits(batch: SetBatch) -> Tensor:
+    """Beyond the sizes met in training, the knobs stay as they were there."""
+    cells = np.array([one.grid.cells for one in batch.sets])
+    size, missing = np.log(cells**0.5 / _USUAL_SIDE).clip(-1, 1), 1 - batch.packing.sizes / cells
+    return batch.packing.spread(np.stack([size, 5 * missing], 1), torch.float32)  # a fifth missing counts as 1
 
 
-def _pins(batch: SetBatch) -> Tensor:
-    pinned = np.zeros((batch.packing.total, 3), np.float32)
-    for one, start in zip(batch.sets, batch.packing.offsets, strict=False):
-        for piece, (slot, _) in one.pins.items():
-            pinned[start + piece] = PIN_STIFFNESS, *divmod(slot, one.grid.cols)
-    return batch.packing.tensor(pinned)
+def _scoring_loss(seams: Seams, true_mates: Tensor, touches: Tensor) -> Tensor:
+    """Cross-entropy over all mates, so that a true seam that missed the short list still learns.
+
+    A seam's logit is the sum of its two sides' fits, and the loss meets it once from each side.
+    """
+    query, key, gain, bias = (part.flatten(0, 1) for part in seams.codes)
+    fits = fit((query * take(key, true_mates)).sum(1), gain, bias)
+    return (seams.candidates.log_total.sub(fits, alpha=2) * touches).sum()
+
+
+def _matching_loss(seams: Seams, true_mates: Tensor, touches: Tensor) -> Tensor:
+    """Cross-entropy of Sinkhorn's chances, averaged over the stages. A side whose mate is not listed counts as open."""
+    is_true = (
+        (seams.candidates.mates == true_mates[:, None]) & touches[:, None] & (seams.candidates.logits > IMPOSSIBLE)
+    )
+    log_mate, log_open, _ = (torch.stack(parts) for parts in zip(*seams.stages, strict=True))
+    log_true = torch.where(is_true.any(1), (log_mate * is_true).sum(2), log_open)
+    return log_true.clamp(min=LEAST_LOG_CHANCE).sum() / -len(seams.stages)

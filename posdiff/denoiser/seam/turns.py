@@ -4,8 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
+from torch import Tensor
 
-from posdiff.sets import Floats, Ints
+from posdiff.sets import Floats, Ints, SetBatch
+
+
+def estimate_turns(batch: SetBatch, mates: Tensor, log_mate: Tensor, log_facing: Tensor) -> Tensor:
+    turns = np.zeros(batch.packing.total, np.int64)
+    if any(one.rotation for one in batch.sets):
+        all_mates, all_log_mate, all_log_facing = (x.numpy(force=True) for x in (mates, log_mate, log_facing))
+    for one, start in zip(batch.sets, batch.packing.offsets, strict=False):
+        if one.rotation:
+            sides = slice(4 * start, 4 * (start + len(one)))
+            own = agree_on_turns(all_mates[sides] - 4 * start, all_log_mate[sides])
+            wanted = [pinned_turns - own[piece] for piece, (_, pinned_turns) in one.pins.items()]
+            turns[start : start + len(one)] = (own + most_upright(own, all_log_facing[sides], wanted or range(4))) % 4
+    return batch.packing.tensor(turns)
 
 
 def agree_on_turns(mates: Ints, log_mate: Floats) -> Ints:

@@ -1,0 +1,23 @@
+import psutil
+import torch
+
+from posdiff.config.loading import load_run_config
+from posdiff.data.sources import open_source
+from posdiff.data.stream import Cursor
+from posdiff.feature_cache import with_features
+from posdiff.training.loader import Loader
+
+
+def test_cached_features_cross_from_a_worker_whole_and_hold_no_file_descriptors(corpus):
+    configs = [load_run_config([*corpus.text_run(), "data.budget=2000", f"data.workers={n}"]) for n in (0, 1)]
+    source = with_features(
+        open_source(str(corpus.sentences), "sentences"), configs[0].task, configs[0].build().frozen()
+    )
+    here, there = (Loader(config, source, [(0, Cursor())], 1) for config in configs)
+    expected, before = here.take().examples, psutil.Process().num_fds()
+    examples = there.take().examples
+    opened = psutil.Process().num_fds() - before
+    there.close()
+    assert len(examples) > 50
+    assert opened < 5
+    torch.testing.assert_close(*([one.given.cached for one in batch] for batch in (examples, expected)))
