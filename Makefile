@@ -6,7 +6,7 @@ CPP := $(wildcard csrc/*.cpp csrc/*/*.cpp)
 HEADERS := $(wildcard csrc/*.h csrc/*/*.h)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test test-slurm test-packaging lint format bench
+.PHONY: install demo test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels
 
 install: $(VENV)/.installed
 
@@ -20,6 +20,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q $(ARGS)
+
+# The CUDA paths, on a simulated device. Writes build/launches.json.
+test-pretend-cuda: install
+	OMP_NUM_THREADS=1 PYTHONPATH=$(CURDIR)/tests/pretend $(BIN)/pytest -q tests/pretend $(ARGS)
 
 # Submits jobs to whichever cluster sbatch on PATH reaches.
 test-slurm: install
@@ -45,3 +49,28 @@ format: install
 
 bench: install
 	PYTHONPATH=kernels $(BIN)/python -m benchmarks --models --out build/bench.json $(ARGS)
+
+# A machine that has $(CARRY) and no $(VENV) uses its own Python, and needs no network.
+CARRY := build/carry
+OFFLINE := $(and $(wildcard $(CARRY)/*.whl),$(if $(wildcard $(BIN)/python),,yes))
+GPU_PATH := $(CURDIR):$(CURDIR)/kernels$(if $(OFFLINE),:$(CURDIR)/build/site)$(if $(PYTHONPATH),:$(PYTHONPATH))
+
+gpu-check: $(if $(OFFLINE),build/site/.installed,install)
+	PYTHONPATH=$(GPU_PATH) $(if $(OFFLINE),$(PYTHON),$(BIN)/python) -m bench.gpu_check $(ARGS)
+
+build/site/.installed: $(wildcard $(CARRY)/*.whl) $(CPP) $(HEADERS)
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target build/site $(CARRY)/*.whl
+	PYTHONPATH=$(GPU_PATH) $(PYTHON) setup.py --quiet build_ext --inplace
+	touch $@
+
+# What a GPU image with the usual torch stack lacks. DeepSpeed is published as source alone.
+GPU_PYTHON_VERSION ?= 3.12
+WHEELS ?= pydantic webdataset sentencex einops hjson msgpack py-cpuinfo pybind11
+gpu-wheels: install
+	rm -rf $(CARRY)
+	DS_ACCELERATOR=cpu $(BIN)/pip wheel --quiet --no-deps --wheel-dir $(CARRY) deepspeed
+	$(BIN)/pip download --quiet --only-binary=:all: --python-version $(GPU_PYTHON_VERSION) --dest $(CARRY) \
+		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 $(WHEELS)
+	rm -f $(CARRY)/numpy-*.whl
+	PYTHONPATH=kernels $(BIN)/python -m bench.release
+	du -sh $(CARRY)

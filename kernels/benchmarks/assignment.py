@@ -1,37 +1,57 @@
-"""Greedy assignment against SciPy's optimal one, which needs an N x N cost matrix."""
+"""Greedy assignment against the same rule in NumPy, and against SciPy's optimal one, which is a harder problem."""
 
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from benchmarks.timing import Row, Track
-from posdiff_kernels import _C
 
 NOISE = 0.3  # cells
 
 
 def assignment_rows(track: Track) -> Iterator[Row]:
-    for name, puzzles, grid in (("", 256, (12, 12)), ("_900", 1, (30, 30)), ("_9000", 1, (90, 100))):
+    if not (find_spec("posdiff_kernels._C") and find_spec("scipy")):
+        yield {"name": "assignment", "left_out": "it needs SciPy and `python setup.py build_ext --inplace`"}
+        return
+    races = (("", 256, (12, 12)), ("_900", 1, (30, 30)), ("_9000", 1, (90, 100)))
+    for name, puzzles, grid in races[: track.size(1, 3, 3)]:
         yield from _race(track, f"assignment{name}", puzzles, grid)
 
 
+def _numpy_greedy(distances: Any) -> Any:
+    """A piece and a cell that are each other's nearest would be joined by the greedy rule, so all such go at once."""
+    slots, pieces, cells = np.empty(len(distances), np.int64), np.arange(len(distances)), np.arange(len(distances))
+    while len(pieces):
+        nearest = distances.argmin(1)
+        mutual = distances[np.arange(len(pieces)), nearest] == distances.min(0)[nearest]
+        slots[pieces[mutual]] = cells[nearest[mutual]]
+        free = np.ones(len(cells), bool)
+        free[nearest[mutual]] = False
+        distances, pieces, cells = distances[np.ix_(~mutual, free)], pieces[~mutual], cells[free]
+    return slots
+
+
 def _race(track: Track, name: str, puzzles: int, grid: tuple[int, int]) -> Iterator[Row]:
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    from posdiff_kernels import _C
+
     rng, cells = np.random.default_rng(0), np.indices(grid, float).reshape(2, -1).T.copy()
-    exact = np.stack([rng.permutation(cells) for _ in range(puzzles)])
-    noise = rng.normal(0, NOISE, exact.shape)
+    positions = np.stack([rng.permutation(cells) for _ in range(puzzles)])
+    positions += rng.normal(0, NOISE, positions.shape)
     sizes, grids = np.full(puzzles, len(cells)), np.tile(grid, (puzzles, 1))
 
-    def ours(positions: Any) -> Any:
-        return _C.assign_greedy(positions.reshape(-1, 2), sizes, grids)
+    def by_matrix(assign: Any) -> Any:
+        return lambda: np.concatenate([assign(cdist(own, cells, "sqeuclidean")) for own in positions])
 
-    def scipy(positions: Any) -> Any:
-        return np.concatenate([linear_sum_assignment(cdist(own, cells, "sqeuclidean"))[1] for own in positions])
-
-    # The two rules differ under heavy noise, but must agree when each piece is nearest to its own cell.
-    light, noisy = exact + noise.clip(-0.3, 0.3), exact + noise
-    if not np.array_equal(ours(light), scipy(light)):
-        raise AssertionError(f"{name}: the slots differ")
-    yield from track.race(name, lambda: ours(noisy), {"scipy": lambda: scipy(noisy)}, tensors=False)
+    peers = {"numpy_greedy": by_matrix(_numpy_greedy), "scipy": by_matrix(lambda cost: linear_sum_assignment(cost)[1])}
+    yield from track.race(
+        name,
+        lambda: _C.assign_greedy(positions.reshape(-1, 2), sizes, grids),
+        peers,
+        peers["numpy_greedy"],
+        memory=False,
+    )

@@ -1,6 +1,7 @@
 """Other ways to attend within packed sets. Each takes a packing and returns a function of q, k and v."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 
 import torch
@@ -13,19 +14,12 @@ Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Padding:
+    """Dense attention's usual form: padded to the largest set, with a mask where sizes differ."""
+
     def __init__(self, packing: Packing) -> None:
-        self.shape = (len(packing), max(packing.sizes))
-        real = torch.arange(self.shape[1], device=packing.device) < packing.tensor(packing.sizes)[:, None]
-        self.rows = real.flatten().nonzero()[:, 0]
-        self.mask = None if len(set(packing.sizes)) == 1 else real[:, None, None]
-
-    def pad(self, x: Tensor) -> Tensor:
-        if self.mask is not None:
-            x = x.new_zeros(self.shape[0] * self.shape[1], *x.shape[1:]).index_copy(0, self.rows, x)
-        return x.unflatten(0, self.shape)
-
-    def unpad(self, x: Tensor) -> Tensor:
-        return x.flatten(0, 1) if self.mask is None else x.flatten(0, 1).index_select(0, self.rows)
+        self.pad, self.unpad = packing.pad, packing.unpad
+        real = torch.arange(max(packing.sizes), device=packing.device) < packing.tensor(packing.sizes)[:, None]
+        self.mask = None if len(packing.runs) == 1 else real[:, None, None]
 
     def attend(self, *qkv: Tensor) -> Tensor:
         q, k, v = (x.transpose(1, 2) for x in qkv)
@@ -61,10 +55,16 @@ def flex(packing: Packing) -> Attention:
     return lambda *qkv: attention(*(x.transpose(0, 1)[None] for x in qkv), block_mask=mask)[0].transpose(0, 1)
 
 
+def _on_first_use(make: Callable[[Packing], Attention], packing: Packing) -> Attention:
+    """So that a peer that cannot even be set up is left out of its race, and does not end the suite."""
+    made = cache(make)
+    return lambda *qkv: made(packing)(*qkv)
+
+
 def attention_peers(packing: Packing, heads: int, head_size: int, dtype: torch.dtype) -> dict[str, Attention]:
     peers = {"padded_sdpa": padded_sdpa(packing)}
     if find_spec("torch_geometric"):
         peers["pyg"] = pyg(packing, heads, head_size)
     if packing.device.type == "cuda" and dtype != torch.float32:
-        peers |= {"varlen": varlen(packing), "flex": flex(packing)}
+        peers |= {make.__name__: _on_first_use(make, packing) for make in (varlen, flex)}
     return peers

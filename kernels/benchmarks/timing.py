@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+
+from posdiff.errors import first_line
 
 Contender = Callable[[], Any]
 Row = dict[str, Any]
@@ -29,63 +30,95 @@ def peak_bytes(work: Contender, device: torch.device) -> int:
     return int(np.cumsum([0, *(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))]).max())
 
 
+def _difference(result: Any, expected: Any) -> float:
+    result, expected = (torch.as_tensor(one).detach().float() for one in (result, expected))
+    return float((result - expected).abs().max() / expected.abs().max())
+
+
 @dataclass
 class Track:
     device: torch.device
     dtype: torch.dtype
     seconds: float  # to spend on each race, beyond its least number of rounds
+    small: bool = False  # a rehearsal: tiny sizes and one round, whose times mean nothing
     ceiling: float = field(init=False)  # FLOP/s of one large matrix product
 
     def __post_init__(self) -> None:
-        side = 8192 if self.device.type == "cuda" else 1536
+        side = self.size(small=64, cpu=1536, gpu=8192)
         matrix = torch.randn(side, side, device=self.device, dtype=self.dtype)
         self.ceiling = 2 * side**3 / min(self.time(lambda: matrix @ matrix) for _ in range(5))
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    def size(self, small: Any, cpu: Any, gpu: Any) -> Any:
+        return small if self.small else gpu if self.device.type == "cuda" else cpu
+
+    def autocast(self, exact: bool = False) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16 and not exact)
 
     def time(self, work: Contender) -> float:
-        wait = torch.cuda.synchronize if self.device.type == "cuda" else lambda: None
-        wait()
-        start = time.perf_counter()
+        if self.device.type != "cuda":
+            began = time.perf_counter()
+            work()
+            return time.perf_counter() - began
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda.synchronize(self.device)
+        start.record()
         work()
-        wait()
-        return time.perf_counter() - start
-
-    def check(self, name: str, ours: Tensor, theirs: Tensor) -> None:
-        error = float((ours.float() - theirs.float()).abs().max() / theirs.abs().max())
-        if not error <= _TOLERANCE[self.dtype]:
-            raise AssertionError(f"{name}: the outputs differ by {error:.1e} of the largest")
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1e3
 
     def race(
         self,
         name: str,
         ours: Contender,
         peers: Mapping[str, Contender],
+        reference: Contender | None = None,
         flops: float | None = None,
-        tensors: bool = True,
+        memory: bool = True,
         least_rounds: int = _LEAST_ROUNDS,
     ) -> Iterator[Row]:
-        """With `tensors`, the contenders' results must agree, and their peak memory is measured."""
-        contenders, expected = {"": ours, **peers}, ours()
-        for peer, work in peers.items():
-            result = work()
-            if tensors:
-                self.check(f"{name} against {peer}", expected, result)
-        memory = {key: peak_bytes(work, self.device) / 2**20 if tensors else None for key, work in contenders.items()}
-        rounds: list[list[float]] = []
-        while len(rounds) < least_rounds or (np.sum(rounds) < self.seconds and len(rounds) < _MOST_ROUNDS):
-            rounds.append([self.time(work) for work in contenders.values()])
+        """A row for each peer. All are judged by `reference`, an fp32 result; without one, by ours.
+
+        If ours is wrong the race has `failed`. A peer that cannot run is `left_out`, and one that is merely less
+        exact is timed all the same, with its `peer_difference` on record.
+        """
+        name += "_bf16" if self.dtype == torch.bfloat16 else ""
+        try:
+            expected = (reference or ours)()
+            if reference and not (error := _difference(ours(), expected)) <= _TOLERANCE[self.dtype]:
+                raise AssertionError(f"our output differs from the reference by {error:.1e} of the largest")
+            differences = {}
+            for peer, work in peers.items():
+                try:
+                    differences[peer] = _difference(work(), expected)
+                except Exception as refusal:  # head sizes, cards and memory: each refuses in its own way
+                    yield {"name": name, "peer": peer, "left_out": first_line(refusal)}
+            contenders = {"": ours} | {peer: peers[peer] for peer in differences}
+            peaks = {key: peak_bytes(work, self.device) / 2**20 if memory else None for key, work in contenders.items()}
+            rounds = self._rounds(contenders, least_rounds)
+        except Exception as error:
+            yield {"name": name, "failed": first_line(error)}
+            return
         quantiles = dict(zip(contenders, 1e3 * np.quantile(rounds, (0.5, 0.1, 0.9), axis=0).T, strict=True))
-        for peer in peers:
+        for peer, difference in differences.items():
             yield {
-                "name": name + ("_bf16" if self.dtype == torch.bfloat16 else ""),
+                "name": name,
                 "peer": peer,
                 "speedup": quantiles[peer][0] / quantiles[""][0],
                 "ms": quantiles[""].tolist(),  # median, 10th and 90th percentile
                 "peer_ms": quantiles[peer].tolist(),
                 "rounds": len(rounds),
-                "mib": memory[""],
-                "peer_mib": memory[peer],
+                "mib": peaks[""],
+                "peer_mib": peaks[peer],
                 "share_of_ceiling": flops and flops / (quantiles[""][0] / 1e3) / self.ceiling,
+                "peer_difference": difference,
+                "peer_agrees": difference <= _TOLERANCE[self.dtype],
             }
+
+    def _rounds(self, contenders: Mapping[str, Contender], least: int) -> list[list[float]]:
+        rounds: list[list[float]] = []
+        while len(rounds) < least or (np.sum(rounds) < self.seconds and len(rounds) < _MOST_ROUNDS):
+            rounds.append([self.time(work) for work in contenders.values()])
+            if self.small:
+                break
+        return rounds

@@ -1,4 +1,4 @@
-"""The loader's speed and memory, and two ranks against one: python -m benchmarks.training PUZZLE_SHARDS"""
+"""The loader's speed and memory, and two ranks against one: python -m bench.training PUZZLE_SHARDS"""
 
 import json
 import subprocess

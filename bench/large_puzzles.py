@@ -1,4 +1,4 @@
-"""How solving grows with the pieces: python -m benchmarks.large_puzzles IMAGE. Needs all of posdiff."""
+"""How solving grows with the pieces: python -m bench.large_puzzles IMAGE. Needs all of posdiff."""
 
 import resource
 import sys

@@ -1,0 +1,50 @@
+"""The benchmarks' own rules. No test here judges a speed."""
+
+import time
+from functools import partial
+
+import torch
+
+from bench.busy import covered
+from bench.gpu_check import Check, attempt, losses_follow, targets
+from benchmarks.timing import Track
+
+
+def race(ours, **peers):
+    track = Track(torch.device("cpu"), torch.float32, seconds=0, small=True)
+    return list(track.race("race", ours, peers, reference=lambda: torch.ones(2), memory=False))
+
+
+def test_a_peer_that_is_inexact_or_cannot_run_does_not_end_a_race():
+    rows = race(lambda: torch.ones(2), inexact=lambda: torch.ones(2) * 1.25, broken=lambda: 1 / 0, sound=lambda: [1, 1])
+    assert rows[0] == {"name": "race", "peer": "broken", "left_out": "division by zero"}
+    assert [(row["peer"], row["peer_difference"], row["peer_agrees"]) for row in rows[1:]] == [
+        ("inexact", 0.25, False),
+        ("sound", 0, True),
+    ]
+
+
+def test_a_race_that_we_get_wrong_fails_even_if_the_peer_errs_alike():
+    (row,) = race(lambda: torch.zeros(2), alike=lambda: torch.zeros(2))
+    assert "differs from the reference" in row["failed"]
+
+
+def test_a_stage_that_fails_or_overruns_becomes_a_row(tmp_path):
+    check = Check(tmp_path, small=False, shards="", began=time.monotonic())
+    assert attempt("a", partial(check.run, ["-c", "raise SystemExit('no')"], 600))["failed"] == "exit status 1: no"
+    check.began = time.monotonic()
+    assert "time" in attempt("b", partial(check.run, ["-c", "import time; time.sleep(600)"], 0.5))["failed"]
+    assert attempt("c", partial(check.run, ["-c", ""], 0))["failed"] == "there was no time left for it"
+
+
+def test_targets_take_the_worst_row_and_losses_that_part_fail():
+    rows = [
+        {"name": "denoiser_step", "peer": "pyg", "speedup": 12},
+        {"name": "attention_mixed_forward", "peer": "padded_sdpa", "speedup": 2},
+        {"name": "attention_mixed_backward_bf16", "peer": "flex", "speedup": 0.9},
+        {"name": "train_best", "losses": [2.0, 1.0]},
+        {"name": "train_best_twins", "losses": [2.0, 1.25]},
+    ]
+    assert [(row["least"], row["met"]) for row in targets(rows)] == [(12, True), (0.9, False), (None, None)]
+    assert "failed" in losses_follow(rows)
+    assert covered([(5, 9), (0, 2), (1, 3), (6, 7)]) == 7
