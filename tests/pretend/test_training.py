@@ -1,0 +1,119 @@
+"""Every bundled config, narrowed, trains, validates, saves, resumes and solves on the pretend device."""
+
+import pytest
+import torch
+
+import posdiff
+from launching import assert_same_run, last_state, launch_cases
+from posdiff.config.loading import BUNDLED, load_run_config
+from posdiff.run_folder import RunFolder
+from pretend_cuda import GPU
+from support import page, puzzle
+
+CONFIGS = sorted(path.relative_to(BUNDLED).with_suffix("").as_posix() for path in BUNDLED.glob("*/*.yaml"))
+STRICT = {"PYTHONWARNINGS": "error:not using the Triton,error:sampling without a CUDA graph"}
+ENGINES = {f"zero{stage}": [f"train.zero={stage}"] for stage in range(4)}
+ENGINES |= {f"offload{stage}": [f"train.zero={stage}", "train.offload=true"] for stage in (1, 2, 3)}
+
+
+def narrowed_encoder(key, encoder, corpus):
+    if encoder is None:
+        return []
+    if encoder.kind == "story":
+        return narrowed_encoder(f"{key}.image", encoder.image, corpus) + narrowed_encoder(
+            f"{key}.text", encoder.text, corpus
+        )
+    if encoder.kind == "border":
+        return [f"{key}={{fine_width: 8, coarse_width: 8, blocks: 1, code: 3}}"]
+    if encoder.kind == "timm":
+        return [f"{key}={{model: '{corpus.image_model}', size: 8, strides: [4]}}"]
+    changes = [f"{key}.model={corpus.language_model('bart')}"]
+    if encoder.kind == "text":
+        changes += [f"{key}.tuned_layers={min(encoder.tuned_layers, 1)}"]
+        changes += narrowed_encoder(f"{key}.companion", encoder.companion, corpus)
+    return changes
+
+
+def narrowed(name, corpus):
+    """Only sizes and sources change: the optimiser, precision, ZeRO stage and kinds of part are the config's own."""
+    config = load_run_config([name])
+    shards = {"puzzle": corpus.puzzles, "sentences": corpus.sentences, "story": corpus.stories}[config.task.kind]
+    changes = [f"data.{split}={shards}" for split in ("train", "val")]
+    changes += [f"data={{test: null, val_limit: 1, budget: 20, workers: {min(config.data.workers, 1)}}}"]
+    if config.task.kind == "puzzle":
+        changes += ["task.grids=2x3", "train.validate_with=[]"]
+    if config.method.kind == "diffusion":
+        changes += [f"method.inference_ratio={-(-config.method.timesteps // 3)}"]
+        changes += [f"method.samples={min(config.method.samples, 2)}"]
+    if hasattr(config.denoiser, "width"):
+        changes += ["denoiser={width: 32, layers: 1}"]
+    return [name, *changes, *narrowed_encoder("encoder", config.encoder, corpus), "train.steps=2", f"out={name}"]
+
+
+@pytest.fixture(scope="module")
+def one_rank(corpus, tmp_path_factory):
+    cases = {}
+    for name in CONFIGS:
+        cases[f"stop {name}"] = {"arguments": narrowed(name, corpus), "stop_at": 1}
+        cases[name] = {"arguments": narrowed(name, corpus)}
+    return launch_cases(tmp_path_factory.mktemp("one"), cases, **STRICT)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_config_trains_resumes_and_solves_on_the_device_that_is_asked_for(one_rank, name):
+    assert "saved at step 1" in one_rank.results[f"stop {name}"]
+    assert one_rank.results[name] == "finished"
+    assert one_rank.log.count("1 rank(s) of pretend CUDA device") == 2 * len(CONFIGS)
+    losses, scores = RunFolder(one_rank.folder / name).rows()
+    assert (losses["step"], losses["skipped_steps"], scores["step"]) == (2, 0, 2)
+
+    text = ["first the cat .", "then the hen sat .", "later ."]
+    sets = {
+        "puzzle": (puzzle("1x3").given.elements, "1x3"),
+        "sentences": (text,),
+        "story": ([(page(0), one) for one in text],),
+    }
+    for device in ("cpu", "cuda:1"):
+        with GPU.counting() as tally:
+            solver = posdiff.load(one_rank.folder / name, device=device)
+            assert sorted(solver.solve(*sets[solver.task.kind]).slots) == [0, 1, 2]
+        assert tally.devices == {torch.device(device)} - {torch.device("cpu")}
+
+
+@pytest.fixture(scope="module")
+def two_ranks(corpus, tmp_path_factory):
+    cases = {}
+    for name, engine in ENGINES.items():
+        run = [
+            *corpus.puzzle_run(),
+            *engine,
+            "train={steps: 3, ema: 0.9, log_every: 1}",
+            "data={budget: 12, val_limit: 2}",
+        ]
+        cases[name] = {"arguments": [*run, f"out={name}"]}
+        cases[f"stop {name}"] = {"arguments": [*run, f"out={name}-parts"], "stop_at": 2}
+        cases[f"resume {name}"] = {"arguments": [*run, f"out={name}-parts"]}
+        cases[f"nan {name}"] = {"arguments": [*run, "data.val=null", "train.steps=2", f"out={name}-nan"], "nan_at": 1}
+    for name in ("sentences/best", "story/best"):
+        cases[name] = {"arguments": [*narrowed(name, corpus), "train.zero=3"]}
+    cases["puzzle/paper"] = {"arguments": narrowed("puzzle/paper", corpus)}
+    on_cpu = launch_cases(tmp_path_factory.mktemp("cpu"), {"zero0": cases["zero0"]}, ranks=2, PYTHONPATH="")
+    return launch_cases(tmp_path_factory.mktemp("two"), cases, ranks=2, gpus=True, **STRICT), on_cpu
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_two_ranks_follow_the_cpu_resume_exactly_and_skip_a_nan(two_ranks, name):
+    launched, on_cpu = two_ranks
+    runs = (launched.folder / name, on_cpu.folder / "zero0")
+    losses, expected = ([row["loss"] for row in RunFolder(run).rows() if "loss" in row] for run in runs)
+    assert len(losses) == 3
+    assert losses == pytest.approx(expected, rel=2e-3)
+    assert "saved at step 2" in launched.results[f"stop {name}"]
+    assert_same_run(launched.folder / name, launched.folder / f"{name}-parts")
+    assert RunFolder(launched.folder / f"{name}-nan").rows()[-1]["skipped_steps"] == 1
+    assert all(tensor.isfinite().all() for tensor in last_state(launched.folder / f"{name}-nan").values())
+
+
+def test_two_ranks_train_text_stories_and_the_published_model(two_ranks):
+    assert "2 rank(s) of pretend CUDA device, bf16" in two_ranks[0].log
+    assert {two_ranks[0].results[name] for name in ("sentences/best", "story/best", "puzzle/paper")} == {"finished"}
