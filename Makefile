@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-CPP := $(wildcard csrc/*.cpp csrc/*/*.cpp)
-HEADERS := $(wildcard csrc/*.h csrc/*/*.h)
+CPP := $(wildcard csrc/*.cpp csrc/*/*.cpp csrc/*/*/*.cpp)
+HEADERS := $(wildcard csrc/*.h csrc/*/*.h csrc/*/*/*.h)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels

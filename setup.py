@@ -12,7 +12,7 @@ setup(
     packages=[*find_packages(include=["posdiff", "posdiff.*"]), "posdiff.configs", "posdiff_kernels"],
     package_dir={"posdiff.configs": "configs", "posdiff_kernels": "kernels/posdiff_kernels"},
     package_data={
-        "posdiff": ["py.typed", "weights/*", "report/*.html"],
+        "posdiff": ["py.typed", "weights/*", "evaluation/report/*.html"],
         "posdiff.configs": ["*/*.yaml"],
         "posdiff_kernels": ["py.typed", "*.pyi"],
     },

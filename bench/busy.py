@@ -6,12 +6,12 @@ from contextlib import closing
 
 import torch
 from torch.autograd import DeviceType
-from torch.profiler import ProfilerActivity, profile
+from torch.profiler import ProfilerActivity, profile, supported_activities
 
 from bench.recipes import RECIPES, recipe
 from benchmarks.timing import Row, Track
 from posdiff.config.loading import load_run_config
-from posdiff.sets import collate
+from posdiff.nn.batch import collate
 from posdiff.training.cluster import Cluster
 from posdiff.training.engine import Engine
 from posdiff.training.loader import Loader
@@ -53,7 +53,7 @@ def _measure(name: str, cluster: Cluster, track: Track) -> Row:
 
     with closing(loader):
         train()  # compiles the kernels, and uses up what the workers had prepared
-        with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        with profile(activities={ProfilerActivity.CUDA} & supported_activities() or None) as profiler:
             seconds, waited = train()
     events = [one for one in profiler.profiler.kineto_results.events() if one.device_type() == DeviceType.CUDA]
     busy = covered((one.start_ns(), one.end_ns()) for one in events if not one.is_user_annotation()) / 1e9

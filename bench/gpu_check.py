@@ -21,8 +21,8 @@ import torch
 from bench.recipes import RECIPES, recipe
 from benchmarks import results
 from benchmarks.timing import Row
-from posdiff.errors import first_line
-from posdiff.hardware import usable_cores
+from posdiff.core.errors import first_line
+from posdiff.nn.hardware import usable_cores
 
 # Compiling kernels takes most of the tests' time, so they run in parts, side by side.
 TESTS = {

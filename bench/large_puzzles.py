@@ -6,17 +6,17 @@ import time
 from pathlib import Path
 
 import posdiff
-from posdiff.grid import Grid
-from posdiff.hardware import tune_process
-from posdiff.tasks.puzzle.files import scramble_picture
-from posdiff.tasks.puzzle.pieces import Damage
+from posdiff.core.grid import Grid, Size
+from posdiff.nn.hardware import tune_process
+from posdiff.puzzle.pieces import Damage
+from posdiff.puzzle.readers import scramble_picture
 
 
 def main(image: Path) -> None:
     tune_process()
     solver = posdiff.load("puzzle")
     for grid, repeats in ((Grid(16, 18), 3), (Grid(48, 60), 1)):
-        example, times = scramble_picture(image, grid, Grid(32, 32), Damage(), seed=0), []
+        example, times = scramble_picture(image, grid, Size(32, 32), Damage(), seed=0), []
         for _ in range(repeats):
             start = time.perf_counter()
             solution = solver.solve(example.given.elements, grid)

@@ -15,12 +15,12 @@ from benchmarks.operations import MIXED
 from benchmarks.peers import Padding
 from benchmarks.timing import Row, Track
 from posdiff.config.loading import load_run_config
-from posdiff.denoiser.graph import HEADS, GraphDenoiser
+from posdiff.core.grid import Grid
+from posdiff.core.sets import ElementSet, Example, Solution
+from posdiff.diffusion.graph import HEADS, GraphDenoiser
 from posdiff.diffusion.sampler import ddim
-from posdiff.encoders.base import Encoder
-from posdiff.features import Features
-from posdiff.grid import Grid
-from posdiff.sets import ElementSet, Example, SetBatch, Solution, Truth, collate
+from posdiff.nn.batch import SetBatch, Truth, collate
+from posdiff.nn.encoder import Encoder, Features
 from posdiff.training.adafactor import Adafactor
 
 
@@ -82,7 +82,7 @@ def model_rows(track: Track) -> Iterator[Row]:
     for peer in (published, dense):
         peer.load_state_dict(model.state_dict())
     published.encoder = StockEncoder(model.encoder)
-    dense.denoiser = PaddedDenoiser(model.denoiser)  # type: ignore[arg-type]
+    dense.denoiser = PaddedDenoiser(model.denoiser)
     full = _puzzles(track.size([4, 4], [144] * 8, [144] * 28), track.device)
     mixed = _puzzles(track.size([4, 9], MIXED, MIXED * 6), track.device)
 

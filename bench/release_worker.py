@@ -13,7 +13,7 @@ import skimage
 import torch
 
 import posdiff
-from posdiff.extend import SetBatch
+from posdiff.nn.batch import SetBatch
 
 PICTURE = {"png": (Path(skimage.__file__).parent / "data/coffee.png").read_bytes()}
 

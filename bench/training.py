@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 
 from posdiff.config.loading import load_run_config
-from posdiff.data.sources import open_source
-from posdiff.data.stream import Cursor
+from posdiff.io.sources import open_source
+from posdiff.io.stream import Cursor
 from posdiff.training.loader import Loader
 
 SETTINGS = ["puzzle/cpu", "data.val=null", "train.steps=60", "train.log_every=10"]

@@ -6,16 +6,16 @@ The public interface is what this module and `posdiff.extend` export.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from posdiff.errors import InputError
+from posdiff.core.errors import InputError
 
 if TYPE_CHECKING:
-    from posdiff.sets import Solution
+    from posdiff.core.sets import Solution
     from posdiff.solver import Solver, load
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Solution", "Solver", "__version__", "load"]
 
-_HOMES = {"load": "posdiff.solver", "Solver": "posdiff.solver", "Solution": "posdiff.sets"}
+_HOMES = {"load": "posdiff.solver", "Solver": "posdiff.solver", "Solution": "posdiff.core.sets"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,9 @@
 """What another package needs to add a kind of set. docs/api.md and examples/frames show how."""
 
-from posdiff.data.shards import Record
-from posdiff.encoders.base import Encoder, EncoderConfig
-from posdiff.features import Features
-from posdiff.sets import SetBatch
-from posdiff.tasks.base import SequenceTask
+from posdiff.core.method import EncoderConfig
+from posdiff.core.task import Record
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.encoder import Encoder, Features
+from posdiff.sequence.task import SequenceTask
 
 __all__ = ["Encoder", "EncoderConfig", "Features", "Record", "SequenceTask", "SetBatch"]

@@ -1,36 +1,32 @@
 """The solver that `posdiff.load` returns."""
 
 import hashlib
-import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
-import torch
 
-from posdiff import ops
-from posdiff.config.loading import checked
-from posdiff.errors import InputError, first_line
-from posdiff.grid import Grid
-from posdiff.hardware import default_device
-from posdiff.methods.base import Method
-from posdiff.methods.classical import CLASSICAL_SOLVERS, Classical
-from posdiff.methods.sort_story.voting import Voting
-from posdiff.model_file import find_model, read_models
-from posdiff.sets import ElementSet, SetBatch, Solution
-from posdiff.tasks.base import Task
-from posdiff.tasks.puzzle.task import PuzzleTask
-
-Pins = Mapping[int, int | tuple[int, int]]
+from posdiff.config.model_file import find_model, read_models
+from posdiff.core.backend import Backend
+from posdiff.core.errors import InputError
+from posdiff.core.grid import Grid
+from posdiff.core.method import Method
+from posdiff.core.sets import ElementSet, Solution
+from posdiff.core.task import Pins, Task
 
 
-@dataclass(frozen=True)
 class Solver:
-    task: Task
-    method: Method
-    device: torch.device
+    def __init__(self, task: Task, method: Method, device: object = None) -> None:
+        """`device` is accepted and unused: a solver works wherever its method is."""
+        self.task, self.method = task, method
+
+    @property
+    def device(self) -> Any:
+        import torch
+
+        return torch.device(self.method.device)
 
     def solve(
         self,
@@ -45,45 +41,29 @@ class Solver:
 
         Args:
             elements: uint8 pieces [N, H, W, 3], sentences, or (PIL image, caption) pairs.
-            grid: (rows, cols) of a puzzle.
+            grid: (rows, cols) of a puzzle. Without it, each full grid of a likely shape is tried.
             rotation: whether pieces may have been given quarter turns.
             pins: known pieces, as piece -> slot or piece -> (slot, turns).
             orders: how many of the best orders of a sequence to list in `alternatives`.
         """
-        given = self.task.accept(elements, None if grid is None else Grid.parse(grid), rotation)
+        possible = self.task.possible_sets(elements, None if grid is None else Grid.parse(grid), rotation)
         if not 0 <= orders <= 100:
             raise InputError(f"orders must be between 0 and 100, not {orders}")
-        if pins and self.task.dims == 1:
-            raise InputError("only puzzle pieces can be pinned")
-        given = replace(given, pins=_checked_pins(pins or {}, given))
+        if pins and len(possible) > 1:
+            raise InputError("pins need grid=(rows, cols)")
+        solutions = (self._solve(self.task.pinned(given, pins) if pins else given, orders) for given in possible)
+        return max(solutions, key=lambda solution: solution.confidence.mean())
+
+    def _solve(self, given: ElementSet, orders: int) -> Solution:
         # One order for a set however it was listed, so that not even rounding can depend on the listing.
         identities = [hashlib.sha256(self.task.identity(element)).digest() for element in given.elements]
         order = np.array(sorted(range(len(given)), key=identities.__getitem__))
-        (solution,) = self.method.solve(SetBatch([given.reordered(order)], self.device), orders)
-        return solution.reordered(np.argsort(order))
-
-
-def _checked_pins(pins: Pins, given: ElementSet) -> dict[int, tuple[int, int]]:
-    checked_pins = {}
-    for key, pin in pins.items():
-        try:
-            piece, slot, turns = map(operator.index, (key, *pin) if isinstance(pin, tuple | list) else (key, pin, 0))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"a pin is piece -> slot or piece -> (slot, turns), not {key!r} -> {pin!r}") from error
-        if not 0 <= piece < len(given) or not 0 <= slot < given.grid.cells:
-            raise InputError(
-                f"cannot pin piece {piece} to slot {slot}: there are {len(given)} pieces and {given.grid.cells} slots"
-            )
-        if turns % 4 and not given.rotation:
-            raise InputError(f"piece {piece} is pinned with a turn, which needs rotation")
-        checked_pins[piece] = (slot, turns % 4)
-    if len({slot for slot, _ in checked_pins.values()}) < len(checked_pins):
-        raise InputError("two pieces are pinned to one slot")
-    return checked_pins
+        (solution,) = self.method.solve(self.method.pack([given.reordered(order)]), orders)
+        return replace(solution.reordered(np.argsort(order)), grids=[given.grid])
 
 
 def load(
-    model: str | Path, *, device: str | None = None, backend: ops.Backend = "auto", overrides: Sequence[str] = ()
+    model: str | Path, *, device: str | None = None, backend: Backend = "auto", overrides: Sequence[str] = ()
 ) -> Solver:
     """Opens a run folder, a .safetensors file, "puzzle", "paikin-tal", "gallagher" or "pomeranz".
 
@@ -92,17 +72,8 @@ def load(
         backend: "auto", "triton", "torch" or "pyg".
         overrides: key=value changes to the stored config, such as "method.start=gaussian".
     """
-    if backend not in get_args(ops.Backend):
-        raise InputError(f"the backend is one of {', '.join(get_args(ops.Backend))}, not {backend!r}")
-    if isinstance(model, str) and model in CLASSICAL_SOLVERS:
-        if stray := [override for override in overrides if not override.startswith("task.")]:
-            raise InputError(f"'{model}' has no setting {stray[0].partition('=')[0]}")
-        task = checked(PuzzleTask, {}, [override.removeprefix("task.") for override in overrides])
-        return Solver(task, Classical(model), torch.device("cpu"))
-    try:
-        chosen = torch.empty(0, device=device or default_device()).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"cannot use the device {device!r}: {first_line(error)}") from error
+    if backend not in get_args(Backend):
+        raise InputError(f"the backend is one of {', '.join(get_args(Backend))}, not {backend!r}")
     stored, _ = read_models(find_model(model), overrides)
-    members = [one.build(backend).to(chosen) for one in stored]
-    return Solver(stored[0].config.task, members[0] if len(members) == 1 else Voting(members), chosen)
+    task, members = stored[0].config.task, [one.build(backend, device) for one in stored]
+    return Solver(task, members[0] if len(members) == 1 else task.voting()(members))

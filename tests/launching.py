@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from safetensors.torch import load_file
 
-from posdiff.run_folder import RunFolder
-from posdiff.tensor_file import under
+from posdiff.io.run_folder import RunFolder
+from posdiff.io.tensor_file import under
 from posdiff.training.resume import checkpoint_paths, read_checkpoint
 from support import BIN, ROOT, free_port
 

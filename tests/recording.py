@@ -10,7 +10,7 @@ import skimage
 import torch
 
 import posdiff
-from posdiff.extend import SetBatch
+from posdiff.nn.batch import SetBatch
 
 V1 = Path(__file__).parent / "fixtures/v1"
 PICTURE = {"png": (Path(skimage.__file__).parent / "data/chelsea.png").read_bytes()}

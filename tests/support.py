@@ -18,11 +18,12 @@ from PIL import Image
 
 from posdiff.cli import main
 from posdiff.config.loading import load_run_config
-from posdiff.data.bundled import photograph
-from posdiff.grid import Grid
-from posdiff.model_file import StoredModel, write_model
-from posdiff.sets import Example, collate
-from posdiff.tasks.puzzle.pieces import Damage, cut, make_puzzle
+from posdiff.config.model_file import StoredModel, write_model
+from posdiff.core.grid import Grid, Size
+from posdiff.core.sets import Example
+from posdiff.io.bundled import photograph
+from posdiff.nn.batch import collate
+from posdiff.puzzle.pieces import Damage, cut, make_puzzle
 
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -78,10 +79,8 @@ def wait_for(condition, seconds=180, pause=0.05):
 
 def picture(grid, piece=32, name="chelsea.png"):
     """A photograph that the shipped weights were not trained on."""
-    grid, piece = Grid.parse(grid), Grid.parse(piece)
-    return np.asarray(
-        Image.open(photograph(name)).convert("RGB").resize((grid.cols * piece.cols, grid.rows * piece.rows))
-    )
+    grid, piece = Grid.parse(grid), Size.parse(piece)
+    return np.asarray(Image.open(photograph(name)).convert("RGB").resize(piece.tiled(grid)[::-1]))
 
 
 def puzzle(grid, piece=32, seed=0, name="chelsea.png", **damage):

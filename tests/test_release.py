@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from posdiff import hardware
+from posdiff.nn import hardware
 from recording import CASES, V1, observe
 
 RECORDED = json.loads((V1 / "behaviour.json").read_text())

@@ -13,13 +13,14 @@ import torch
 
 from benchmarks import results
 from benchmarks.timing import Row, Track
-from posdiff.errors import first_line
-from posdiff.hardware import default_device, device_name, has_fast_bf16, tune_process
+from posdiff.core.errors import first_line
+from posdiff.nn.hardware import default_device, device_name, has_fast_bf16, tune_process
 
 _LIBRARIES = {"torch", "triton", "torch-geometric", "scipy", "timm"}
 _PRODUCT = {
     "models": "bench.models:model_rows",
     "release": "bench.release:release_rows",
+    "startup": "bench.startup:startup_rows",
     "busy": "bench.busy:busy_rows",
 }
 _KERNELS = {

@@ -9,15 +9,16 @@ from torch import Tensor
 
 from benchmarks.peers import Attention, attention_peers
 from benchmarks.timing import Row, Track
-from posdiff import ops
+from posdiff.core.backend import Backend
 from posdiff.diffusion.schedule import Schedule
-from posdiff.packing import Packing
+from posdiff.nn import ops
+from posdiff.nn.ragged import Packing
 
 HEADS = 8
 MIXED = (36, 36, 64, 64, 100, 100, 144, 144)
 
 
-def _backend(track: Track) -> ops.Backend:
+def _backend(track: Track) -> Backend:
     return "triton" if track.device.type == "cuda" else "auto"
 
 

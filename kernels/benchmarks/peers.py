@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from posdiff.packing import Packing
+from posdiff.nn.ragged import Packing
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
 

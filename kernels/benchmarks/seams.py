@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from benchmarks.timing import Row, Track
-from posdiff import ops
-from posdiff.features import SideCodes
-from posdiff.packing import Packing
+from posdiff.core.backend import Backend
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams.candidates import SideCodes, seam_candidates
+from posdiff.puzzle.seams.sinkhorn import symmetric_sinkhorn
 
 
 def seam_rows(track: Track) -> Iterator[Row]:
@@ -23,15 +24,15 @@ def _races(track: Track, name: str, sizes: list[int], keep: int, backward: bool)
     query, key = torch.rand(2, packing.total, 4, size, device=track.device) ** 8
     codes = SideCodes(*(x.requires_grad_(backward) for x in (query, key, *torch.rand_like(query[..., :2]).unbind(2))))
 
-    def candidates(backend: ops.Backend) -> Tensor:
-        total = ops.seam_candidates(codes, packing, [False] * len(sizes), keep, backend).log_total
+    def candidates(backend: Backend) -> Tensor:
+        total = seam_candidates(codes, packing, [False] * len(sizes), keep, backend).log_total
         return torch.autograd.grad(total.sum(), codes)[1] if backward else total
 
-    mates, logits, _ = ops.seam_candidates(codes, packing, [False] * len(sizes), keep, "torch")
+    mates, logits, _ = seam_candidates(codes, packing, [False] * len(sizes), keep, "torch")
     logits, log_open = logits.detach().requires_grad_(backward), packing.tensor(sizes).sqrt().mul(4).log()
 
-    def sinkhorn(backend: ops.Backend) -> Tensor:
-        chances = ops.symmetric_sinkhorn(logits, mates, log_open, packing, backend, rounds=8).log_open
+    def sinkhorn(backend: Backend) -> Tensor:
+        chances = symmetric_sinkhorn(logits, mates, log_open, packing, backend, rounds=8).log_open
         return torch.autograd.grad(chances.sum(), logits)[0] if backward else chances
 
     for work in (candidates, sinkhorn):

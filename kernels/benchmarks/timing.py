@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from posdiff.errors import first_line
+from posdiff.core.errors import first_line
 
 Contender = Callable[[], Any]
 Row = dict[str, Any]

@@ -5,12 +5,14 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+from posdiff import __version__
 from posdiff.cli import evaluate, inspect, pack, puzzles, sequences, train
-from posdiff.console import printable, show_notes
-from posdiff.errors import InputError
+from posdiff.core.errors import InputError
+from posdiff.io.console import printable, show_notes
 
 app = typer.Typer(
     help="Puts unordered sets in order: jigsaw pieces, sentences and image-caption stories.",
@@ -25,6 +27,20 @@ for command in (
     evaluate.report, inspect.config, inspect.doctor,
 ):  # fmt: skip
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"posdiff {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None: ...
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

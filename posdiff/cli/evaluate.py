@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from posdiff.cli.options import MODEL_HELP, Device, Json, Overrides, open_solver
-from posdiff.console import printable
+from posdiff.io.console import printable
 
 
 def evaluate(
@@ -20,11 +20,11 @@ def evaluate(
     allow_pipe: Annotated[bool, typer.Option("--allow-pipe", help="Let SHARDS be a pipe: command.")] = False,
 ) -> None:
     """Score a model on shards, with 95% intervals."""
-    from posdiff.data.sources import open_source
-    from posdiff.evaluation import solve_source, summarise
-    from posdiff.feature_cache import with_features
-    from posdiff.predictions import score_predictions
-    from posdiff.tables import describe_summary
+    from posdiff.evaluation.evaluator import solve_source, summarise
+    from posdiff.evaluation.feature_cache import with_features
+    from posdiff.evaluation.predictions import score_predictions
+    from posdiff.evaluation.summaries import describe_summary
+    from posdiff.io.sources import open_source
 
     if model.lower().endswith(".jsonl"):
         summary = summarise(score_predictions(Path(model), open_source(shards, None, allow_pipe), limit))
@@ -44,8 +44,8 @@ def report(
     device: Device = None,
 ) -> None:
     """Write one self-contained HTML page that compares runs."""
-    from posdiff.report.findings import examine
-    from posdiff.report.page import write_report
+    from posdiff.evaluation.report.findings import examine
+    from posdiff.evaluation.report.page import write_report
 
     write_report([examine(run, shards, limit, device) for run in runs], out)
     print(printable(str(out)))

@@ -15,8 +15,8 @@ def config(arguments: RunArguments = None, as_json: Json = False) -> None:
 
 def doctor(as_json: Json = False) -> None:
     """Report the devices, the backend that would be chosen, and what is missing."""
-    from posdiff.doctor import examine_installation
-    from posdiff.tables import aligned
+    from posdiff.io.console import aligned
+    from posdiff.training.doctor import examine_installation
 
     findings = examine_installation()
     rows = [

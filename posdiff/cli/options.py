@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from posdiff.errors import InputError
+from posdiff.core.errors import InputError
 
 if TYPE_CHECKING:
-    from posdiff.sets import ElementSet, Solution
+    from posdiff.core.sets import ElementSet, Solution
     from posdiff.solver import Solver
 
 MODEL_HELP = "A run folder, a .safetensors file, puzzle, paikin-tal, gallagher or pomeranz."
@@ -20,21 +20,28 @@ RunArguments = Annotated[
     list[str] | None,
     typer.Argument(metavar="[CONFIG] [KEY=VALUE]...", help="A YAML file or a bundled name such as puzzle/cpu."),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(help="Of the text files, such as cp1251. UTF-8, -16, -32 and Windows-1252 need not be named."),
+]
 Animation = Annotated[Path | None, typer.Option(help="Save the reverse process as a .gif, .webp or .png.")]
 Positions = Annotated[Path | None, typer.Option(help="Save a picture of the predicted positions.")]
 
 
 def open_solver(model: str, device: str | None, overrides: list[str] | None) -> "Solver":
-    from posdiff.hardware import tune_process
+    from posdiff.config.model_file import find_model, has_weights
     from posdiff.solver import load
 
-    tune_process()
+    if has_weights(find_model(model)):  # otherwise torch need not be loaded
+        from posdiff.nn.hardware import tune_process
+
+        tune_process()
     return load(model, device=device, overrides=overrides or [])
 
 
 def check_targets(source: Path, *targets: Path | None, animation: Path | None = None) -> None:
-    from posdiff.data.images import check_image_target
-    from posdiff.plots import check_animation_target
+    from posdiff.io.charts import check_animation_target
+    from posdiff.io.images import check_image_target
 
     paths = [path.resolve() for path in (source, *targets, animation) if path]
     if len(set(paths)) < len(paths):
@@ -48,10 +55,11 @@ def check_targets(source: Path, *targets: Path | None, animation: Path | None = 
 def save_pictures(
     solver: "Solver", given: "ElementSet", solution: "Solution", animation: Path | None, positions: Path | None
 ) -> None:
-    from posdiff import plots
-    from posdiff.data.images import write_image
+    from posdiff.evaluation import figures
+    from posdiff.io.charts import write_animation
+    from posdiff.io.images import write_image
 
     if animation:
-        plots.write_animation(plots.animation(solver.task, given, solution), animation)
+        write_animation(figures.animation(solver.task, given, solution), animation)
     if positions:
-        write_image(plots.positions_picture(solver.task, given, solution), positions)
+        write_image(figures.positions_picture(solver.task, given, solution), positions)

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from posdiff.console import printable
-from posdiff.data.pack.item import Item
-from posdiff.errors import InputError
+from posdiff.cli.options import Encoding
+from posdiff.core.errors import InputError
+from posdiff.io.console import printable
+from posdiff.io.pack.item import Item
 
 app = typer.Typer(help="Pack data into WebDataset shards.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -35,12 +36,13 @@ def puzzle(
     shard_samples: ShardSamples = 500,
     max_side: MaxSide = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Count unreadable images, and go on.")] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Pictures to cut into puzzles."""
-    from posdiff.data.pack.pictures import picture_items
+    from posdiff.io.pack.pictures import picture_items
 
     choice = (split, None if in_order else seed, lists)
-    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), out, choice, against, shard_samples)
+    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), out, choice, against, shard_samples, encoding)
 
 
 @app.command()
@@ -55,12 +57,15 @@ def sentences(
     shard_samples: ShardSamples = 500,
     first: Annotated[int | None, typer.Option(min=2, help="Keep only the first so many sentences of a text.")] = None,
     language: Annotated[str, typer.Option(help="Of prose that has to be split into sentences.")] = "en",
+    encoding: Encoding = None,
 ) -> None:
     """Texts, in whichever layout they come."""
-    from posdiff.data.pack.texts import text_items
+    from posdiff.sequence.readers.texts import text_items
 
     choice = (split, None if in_order else seed, lists)
-    _pack("sentences", lambda: text_items(files, first, language), out, choice, against, shard_samples)
+    _pack(
+        "sentences", lambda: text_items(files, first, language, encoding), out, choice, against, shard_samples, encoding
+    )
 
 
 @app.command()
@@ -75,12 +80,21 @@ def story(
     against: Against = None,
     shard_samples: ShardSamples = 500,
     max_side: MaxSide = 384,
+    encoding: Encoding = None,
 ) -> None:
     """Stories of captioned images."""
-    from posdiff.data.pack.stories import story_items
+    from posdiff.sequence.readers.vist import story_items
 
     choice = (split, None if in_order else seed, lists)
-    _pack("story", lambda: story_items(annotations, images, max_side), out, choice, against, shard_samples)
+    _pack(
+        "story",
+        lambda: story_items(annotations, images, max_side, encoding),
+        out,
+        choice,
+        against,
+        shard_samples,
+        encoding,
+    )
 
 
 def _pack(
@@ -90,10 +104,11 @@ def _pack(
     choice: tuple[str | None, int | None, list[str] | None],
     against: list[str] | None,
     shard_samples: int,
+    encoding: str | None,
 ) -> None:
-    from posdiff.data.pack import splits, writer
-    from posdiff.data.shards import metadata
-    from posdiff.data.sources import open_source
+    from posdiff.io.pack import splits, writer
+    from posdiff.io.shards import metadata
+    from posdiff.io.sources import open_source
 
     shares, seed, lists = choice
     if shares and lists:
@@ -107,7 +122,7 @@ def _pack(
     if shares:
         parts = splits.split_by_shares(items, splits.parse_shares(shares), seed)
     elif lists:
-        parts = splits.split_by_lists(items, splits.parse_lists(lists))
+        parts = splits.split_by_lists(items, splits.parse_lists(lists), encoding)
     packed = {str(out / name): result for name, result in writer.write_splits(parts, out, task, shard_samples).items()}
 
     for name, result in packed.items():

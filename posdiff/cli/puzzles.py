@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from posdiff.cli import options
-from posdiff.console import log, printable
-from posdiff.errors import InputError
-from posdiff.grid import Grid
+from posdiff.core.errors import InputError
+from posdiff.core.grid import Grid, Size
+from posdiff.io.console import log, printable
 
 GridOption = Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="Such as 12x12.")]
 PieceOption = Annotated[str | None, typer.Option(metavar="HEIGHTxWIDTH", help="Of a piece, in px.")]
@@ -19,8 +19,8 @@ Out = Annotated[Path, typer.Option(help="The picture to write.")]
 _DOUBTFUL = 0.5
 
 
-def _sizes(grid: str | None, piece: str | None) -> tuple[Grid | None, Grid | None]:
-    return None if grid is None else Grid.parse(grid), None if piece is None else Grid.parse(piece, "a piece size")
+def _sizes(grid: str | None, piece: str | None) -> tuple[Grid | None, Size | None]:
+    return None if grid is None else Grid.parse(grid), None if piece is None else Size.parse(piece)
 
 
 def _parse_pins(pins: list[str], names: list[str], grid: Grid) -> dict[int, tuple[int, int]]:
@@ -55,23 +55,22 @@ def solve(
     device: options.Device = None,
 ) -> None:
     """Reassemble a picture. Without --grid or --piece, the grid is detected."""
-    from posdiff.data.images import write_image
-    from posdiff.tasks.puzzle.files import read_puzzle
-    from posdiff.tasks.puzzle.pieces import assemble, turned
+    from posdiff.io.images import write_image
+    from posdiff.puzzle.pieces import assemble, turned
+    from posdiff.puzzle.readers import read_puzzle
 
     options.check_targets(source, out, positions, animation=animation)
     puzzle = read_puzzle(source, *_sizes(grid, piece))
-    if pin and len(puzzle.grids) > 1:
+    if pin and puzzle.grid is None:
         raise InputError("--pin needs --grid for a folder of tiles")
     pins = _parse_pins(pin or [], puzzle.names, puzzle.grids[0])
     solver, pieces = options.open_solver(model, device, overrides), puzzle.rgb
     if solver.task.element != "piece":
         raise InputError(f"{model} orders {solver.task.kind}, not puzzle pieces; use `posdiff order`")
-    solutions = {one: solver.solve(pieces, one, rotation=rotation, pins=pins) for one in puzzle.grids}
-    chosen = max(solutions, key=lambda one: solutions[one].confidence.mean())
+    solution = solver.solve(pieces, puzzle.grid, rotation=rotation, pins=pins)
+    (chosen,) = solution.grids
     if source.is_dir() and grid is None:
-        log.info(f"found a {chosen} grid, the best fit of {', '.join(map(str, solutions))}")
-    solution = solutions[chosen]
+        log.info(f"found a {chosen} grid, the best fit of {', '.join(map(str, puzzle.grids))}")
     options.save_pictures(solver, solver.task.accept(pieces, chosen, rotation), solution, animation, positions)
     write_image(assemble(turned(puzzle.pieces, solution.turns), solution.slots, chosen), out)
 
@@ -99,9 +98,9 @@ def scramble(
     """Make a puzzle. With both --grid and --piece the picture is resized; otherwise it is cropped to fit."""
     import numpy as np
 
-    from posdiff.data.images import write_image
-    from posdiff.tasks.puzzle.files import scramble_picture
-    from posdiff.tasks.puzzle.pieces import Damage, assemble
+    from posdiff.io.images import write_image
+    from posdiff.puzzle.pieces import Damage, assemble
+    from posdiff.puzzle.readers import scramble_picture
 
     options.check_targets(image, out)
     if not 0 <= missing < 1:
@@ -114,4 +113,4 @@ def scramble(
     if as_json:
         print(json.dumps({"grid": given.grid, "slots": answer.slots.tolist(), "turns": answer.turns.tolist()}))
     else:
-        print(printable(f"{out}: {len(pieces)} pieces of {Grid(*pieces.shape[1:3])} px on a {given.grid} grid"))
+        print(printable(f"{out}: {len(pieces)} pieces of {Size(*pieces.shape[1:3])} px on a {given.grid} grid"))

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from posdiff.cli import options
-from posdiff.console import printable
-from posdiff.errors import InputError
+from posdiff.core.errors import InputError
+from posdiff.io.console import printable
 
 
 def order(
@@ -20,17 +20,19 @@ def order(
     animation: options.Animation = None,
     positions: options.Positions = None,
     device: options.Device = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Put sentences, or images with captions, in order."""
-    from posdiff.data.text_files import tidy
-    from posdiff.data.unordered import read_lines, read_pages
+    from posdiff.io.text import read_text, tidy
+    from posdiff.sequence.readers.unordered import read_lines, read_pages
 
     options.check_targets(file, positions, animation=animation)
-    lines = [tidy(line) for _, line in read_lines(file)]
+    text = read_text(file, encoding)
+    lines = [tidy(line) for _, line in read_lines(text, file)]
     solver = options.open_solver(model, device, overrides)
     elements: list[Any] = lines
     if solver.task.element == "captioned image":
-        lines, elements = map(list, zip(*read_pages(file), strict=True))
+        lines, elements = map(list, zip(*read_pages(text, file), strict=True))
     elif solver.task.element != "text":
         raise InputError(f"{model} is a model for the task '{solver.task.kind}', not for sentences or stories")
     solution = solver.solve(elements, orders=orders)
@@ -53,7 +55,7 @@ def vote(
     out: Annotated[Path, typer.Option(help="The .safetensors file to write.")],
 ) -> None:
     """Join models into one that orders by Sort Story's top-3 voting."""
-    from posdiff.model_file import find_model, read_models, write_ensemble
+    from posdiff.config.model_file import find_model, read_models, write_ensemble
 
     if out.exists():
         raise InputError(f"{out} already exists; remove it or choose another --out")

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from posdiff.cli.options import RunArguments
-from posdiff.console import log
-from posdiff.errors import InputError
+from posdiff.core.errors import InputError
+from posdiff.io.console import log
 
 
 def train(
@@ -24,7 +24,7 @@ def train(
     stop.listen()
 
     from posdiff.config.loading import load_run_config
-    from posdiff.training.run import launch
+    from posdiff.training.session import launch
 
     try:
         launch(load_run_config(arguments or []), stop)

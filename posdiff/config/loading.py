@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from posdiff.config.run import RunConfig
-from posdiff.data.text_files import read_text
-from posdiff.errors import InputError
-from posdiff.section import Section
+from posdiff.core.errors import InputError
+from posdiff.core.section import Section
+from posdiff.io.text import read_text
 
 S = TypeVar("S", bound=Section)
 Tree = dict[str, Any]
@@ -58,7 +58,7 @@ def _locate(name: str, beside: Path) -> Path:
     raise InputError(f"the config {name} does not exist; the bundled ones are {', '.join(known)}")
 
 
-def _read_tree(path: Path, children: tuple[Path, ...] = ()) -> Tree:
+def read_tree(path: Path, children: tuple[Path, ...] = ()) -> Tree:
     if path.resolve() in children:
         raise InputError(f"{path} extends itself")
     tree = _parse_yaml(read_text(path), str(path))
@@ -66,7 +66,7 @@ def _read_tree(path: Path, children: tuple[Path, ...] = ()) -> Tree:
         raise InputError(f"{path} must hold keys and values")
     if (parent := tree.pop("extends", None)) is None:
         return tree
-    return _merged(_read_tree(_locate(str(parent), path.parent), (*children, path.resolve())), tree)
+    return _merged(read_tree(_locate(str(parent), path.parent), (*children, path.resolve())), tree)
 
 
 def _merged(base: Any, change: Any) -> Any:
@@ -125,7 +125,7 @@ def overridden(config: S, overrides: Sequence[str]) -> S:
 def load_run_config(arguments: Sequence[str]) -> RunConfig:
     """From `[CONFIG] [key=value ...]`."""
     named = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).is_file())
-    return checked(RunConfig, _read_tree(_locate(arguments[0] if named else DEMO, Path())), arguments[named:])
+    return checked(RunConfig, read_tree(_locate(arguments[0] if named else DEMO, Path())), arguments[named:])
 
 
 def as_yaml(config: Section) -> str:

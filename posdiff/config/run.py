@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from posdiff import ops
 from posdiff.config.model import ModelConfig
-from posdiff.section import Section, listed
+from posdiff.core.backend import Backend
+from posdiff.core.section import Section, listed
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
@@ -61,4 +61,10 @@ class RunConfig(ModelConfig):
     out: str = Field(min_length=1)
     seed: int = Field(0, ge=0)
     init: str | None = None  # a model to fine-tune
-    backend: ops.Backend = "auto"
+    backend: Backend = "auto"
+
+    @model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if not self.method.trainable:
+            raise ValueError(f"the method '{self.method.kind}' has no weights to train")
+        return self

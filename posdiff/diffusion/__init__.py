@@ -1,1 +1,1 @@
-"""The forward process, positions and the sampler."""
+"""Positional Diffusion: the forward process, the sampler, the published denoiser and the one-step baseline."""

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from posdiff.core.errors import first_line
 from posdiff.diffusion.sampler import Predict
-from posdiff.errors import first_line
 
 
 class _Recorder:

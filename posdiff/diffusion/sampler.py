@@ -6,9 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from posdiff import ops
+from posdiff.core.backend import Backend
 from posdiff.diffusion.schedule import Schedule, Target
-from posdiff.packing import Packing
+from posdiff.nn import ops
+from posdiff.nn.ragged import Packing
 
 Predict = Callable[[Tensor, Tensor], Tensor]
 
@@ -22,7 +23,7 @@ def ddim(
     ratio: int,
     eta: float = 0.0,
     noises: Tensor | None = None,
-    backend: ops.Backend = "auto",
+    backend: Backend = "auto",
 ) -> Iterator[Tensor]:
     """DDIM (Song, Meng and Ermon, equation 12), from x_T = `x`. The last positions yielded are the estimate of x_0.
 

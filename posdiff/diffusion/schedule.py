@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from posdiff.packing import Packing
+from posdiff.nn.ragged import Packing
 
 Target = Literal["x_0", "noise"]
 

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from posdiff.packing import Packing
+from posdiff.nn.ragged import Packing
 
 _DECAY = -0.8
 _LEAST_SCALE = 1e-3

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 import torch.distributed as dist
 
-from posdiff.errors import InputError, first_line
-from posdiff.hardware import usable_cores
+from posdiff.core.errors import InputError, first_line
+from posdiff.nn.hardware import usable_cores
 
 T = TypeVar("T")
 
@@ -137,3 +137,7 @@ class Cluster:
     def lead(self, work: Callable[[], T]) -> T:
         """The leader's result, on every rank."""
         return self.each(lambda: work() if self.leads else None)[0]  # type: ignore[return-value]
+
+    def on_leader(self, work: Callable[[], object]) -> None:
+        """Like `lead`, for work whose result stays where it is."""
+        self.own(work if self.leads else lambda: None)

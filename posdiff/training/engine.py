@@ -19,9 +19,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posdiff.config.run import TrainConfig
-from posdiff.errors import InputError
-from posdiff.hardware import has_fast_bf16
-from posdiff.tensor_file import prefixed, under
+from posdiff.core.errors import InputError
+from posdiff.io.tensor_file import prefixed, under
+from posdiff.nn.hardware import has_fast_bf16
 from posdiff.training.cluster import Cluster
 from posdiff.training.optimiser import FiniteGuard, build_optimiser, lr_factor
 

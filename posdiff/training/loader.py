@@ -8,11 +8,11 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from posdiff.config.run import RunConfig
-from posdiff.data.sources import Source
-from posdiff.data.stream import Cursor, Lane
-from posdiff.errors import InputError
-from posdiff.sets import Example
-from posdiff.tasks.examples import BadSample, training_example
+from posdiff.core.errors import InputError
+from posdiff.core.sets import Example
+from posdiff.evaluation.examples import BadSample, training_example
+from posdiff.io.sources import Source
+from posdiff.io.stream import Cursor, Lane
 from posdiff.training.stopping import ignore_stop_signals
 
 _MOST_BAD_IN_A_BATCH = 1000

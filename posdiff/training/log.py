@@ -1,33 +1,29 @@
 """What the leader writes into a run folder as training goes: metrics.jsonl and TensorBoard."""
 
-import fcntl
 import html
 import json
 from collections.abc import Mapping
-from typing import IO, Any
+from contextlib import AbstractContextManager
+from typing import Any
 
+import filelock
 import numpy as np
 from PIL import Image
 
-from posdiff.console import log
-from posdiff.errors import InputError, first_line
-from posdiff.files import remove_leftovers, write_text
-from posdiff.run_folder import RunFolder
+from posdiff.core.errors import InputError, first_line
+from posdiff.io.run_folder import RunFolder
+from posdiff.io.staging import remove_leftovers, write_text
 
 
-def claim(folder: RunFolder) -> IO[str]:
-    """Locks the folder while the returned file is open. The system frees the lock if we are killed."""
+def claim(folder: RunFolder) -> AbstractContextManager[Any]:
+    """Locks the folder until the result is exited. The system frees the lock if we are killed."""
     try:
         folder.resume.mkdir(parents=True, exist_ok=True)
-        lock = (folder.path / ".lock").open("a")
+        lock = filelock.FileLock(folder.path / ".lock").acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise InputError(f"another job is writing to {folder.path}") from error
     except OSError as error:
         raise InputError(f"cannot write to {folder.path}: {first_line(error)}") from error
-    try:
-        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # unlike flock, not inherited by loader workers
-    except (BlockingIOError, PermissionError) as error:
-        raise InputError(f"another job is writing to {folder.path}") from error
-    except OSError:
-        log.warning(f"{folder.path} is on a file system without locks, so a second job there would go unnoticed")
     remove_leftovers(folder.path)
     remove_leftovers(folder.resume)
     return lock

@@ -2,22 +2,23 @@
 
 import math
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from PIL import Image
+from torch import Tensor
 
+from posdiff.config.model_file import StoredModel, read_models, write_model
 from posdiff.config.run import RunConfig
-from posdiff.console import log, progress
-from posdiff.data.images import write_image
-from posdiff.errors import InputError
-from posdiff.model_file import StoredModel, read_models, write_model
-from posdiff.run_folder import RunFolder
-from posdiff.sets import collate
-from posdiff.tables import describe_summary
+from posdiff.core.errors import InputError
+from posdiff.evaluation.summaries import describe_summary
+from posdiff.io.console import log, progress
+from posdiff.io.images import write_image
+from posdiff.io.run_folder import RunFolder
+from posdiff.nn.batch import collate
 from posdiff.training.cluster import Cluster
 from posdiff.training.engine import Engine
 from posdiff.training.loader import Delivery, Loader
@@ -43,13 +44,14 @@ class Loop:
         self.lanes = list(self.loader.lanes)  # as of the last finished step
         self.validator = Validator(config, cluster, config.train.validate_with)
         self.log = cluster.own(lambda: RunLog(self.folder, start.step, start.validated) if cluster.leads else None)
-        self.best = cluster.lead(self._best_so_far)
+        self.best = -math.inf
         self.window = torch.tensor(start.loss_window, device=cluster.device) / cluster.ranks
         self.timing = {"began": time.perf_counter(), "waited": 0.0, "elements": 0.0}
         self.named: set[str] = set()
 
     def run(self) -> None:
         train = self.config.train
+        self._take_up_best()
         with progress("step", train.steps, self.at.step) as update:
             detail = ""
             while True:
@@ -83,7 +85,7 @@ class Loop:
         self.at = self.at.model_copy(update=changes)
 
     def _on_leader(self, write: Callable[[RunLog], object]) -> None:
-        self.cluster.lead(lambda: self.log and write(self.log) and None)
+        self.cluster.on_leader(lambda: write(cast(RunLog, self.log)))
 
     def _step(self) -> None:
         deliveries, elements = self._agree_on_batches()
@@ -159,10 +161,22 @@ class Loop:
             raise InputError(f"training has diverged by step {step}; try a lower train.lr")
         return "" if row["loss"] is None else f"loss {row['loss']:.4f}"
 
-    def _best_so_far(self) -> float:
-        """A score counts only against the same validation: the stored one says which that was."""
-        notes = read_models(self.folder.model)[1] if self.folder.model.exists() else {}
-        return notes["score"] if notes.get("judged_on") == self._judged_on() and self.sources.val else -math.inf
+    def _take_up_best(self) -> None:
+        """A score counts only against the same validation and decoding. After a change, the model is scored again."""
+        if not self.cluster.lead(self.folder.model.exists):
+            return
+        (stored,), notes = self.cluster.own(lambda: read_models(self.folder.model))
+        score, val = notes.get("score"), self.sources.val
+        if notes.get("judged_on") != self._judged_on() or stored.config.method != self.config.method:
+            score = self.validator.run(stored.weights, val, self.config.data.val_limit).score if val else None
+            self._keep(stored.weights, notes.get("step"), score)
+        self.best = -math.inf if score is None else score
+
+    def _keep(self, weights: Mapping[str, Tensor], step: int | None, score: float | None) -> None:
+        self.best, model = -math.inf if score is None else score, StoredModel(self.config, weights)
+        self.cluster.on_leader(
+            lambda: write_model(self.folder.model, model, step=step, score=score, judged_on=self._judged_on())
+        )
 
     def _judged_on(self) -> list[Any]:
         shards = [shard.sha256[:12] for shard in self.sources.val.shards[:16]] if self.sources.val else []
@@ -181,10 +195,7 @@ class Loop:
             log.info(f"step {step}: validation {self.config.task.headline} {score:.4f}")
             self._record("val", result, keep_picture=score >= self.best)
         if score is None or score >= self.best:
-            self.best, model = -math.inf if score is None else score, StoredModel(self.config, weights)
-            self.cluster.lead(
-                lambda: write_model(self.folder.model, model, step=step, score=score, judged_on=self._judged_on())
-            )
+            self._keep(weights, step, score)
         self._advance(validated=step)
         self.timing["began"] += time.perf_counter() - began
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import torch
 
+from posdiff.config.model_file import find_model, read_models
 from posdiff.config.run import RunConfig
-from posdiff.console import log
-from posdiff.data.sources import Source, open_source
-from posdiff.feature_cache import fill_cache, with_features
-from posdiff.methods.base import Trainable
-from posdiff.model_file import find_model, load_weights, read_models
+from posdiff.evaluation.feature_cache import fill_cache, with_features
+from posdiff.io.console import log
+from posdiff.io.sources import Source, open_source
+from posdiff.nn.trainable import Trainable
 from posdiff.training.cluster import Cluster
 
 
@@ -42,9 +42,9 @@ def initial_model(config: RunConfig, resuming: bool) -> Trainable:
     if resuming:
         return model
     if config.init is None:
-        model.encoder.load_pretrained()
+        model.load_pretrained()
     else:
-        load_weights(model, read_models(find_model(config.init))[0][0].weights)
+        model.load_weights(read_models(find_model(config.init))[0][0].weights)
     return model
 
 

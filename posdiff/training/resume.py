@@ -9,11 +9,11 @@ from torch import Tensor
 from posdiff.config.loading import checked, differences
 from posdiff.config.model import ModelConfig
 from posdiff.config.run import RunConfig
-from posdiff.console import log
-from posdiff.data.stream import Cursor
-from posdiff.errors import InputError
-from posdiff.section import Section
-from posdiff.tensor_file import DamagedFile, read_tensors, write_tensors
+from posdiff.core.errors import InputError
+from posdiff.core.section import Section
+from posdiff.io.console import log
+from posdiff.io.stream import Cursor
+from posdiff.io.tensor_file import DamagedFile, read_tensors, write_tensors
 from posdiff.training.loader import lanes_per_rank
 
 _KIND = "posdiff checkpoint"
@@ -88,7 +88,8 @@ def continued(checkpoint: Checkpoint, config: RunConfig, ranks: int, data: str) 
     progress, old = checkpoint.progress, checkpoint.config
     changes = differences(old.model_dump(mode="json"), config.model_dump(mode="json"))
     fixed = (*ModelConfig.model_fields, "train.optimiser")
-    if refused := [change for change in changes if change.startswith(fixed)]:
+    free = tuple(f"method.{name}:" for name in config.method.solving)
+    if refused := [change for change in changes if change.startswith(fixed) and not change.startswith(free)]:
         raise InputError(
             f"{config.out} holds a run with another model ({'; '.join(refused)}). "
             f"Choose another out=, with init={config.out} to start from its weights."

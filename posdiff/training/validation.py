@@ -8,11 +8,11 @@ from PIL import Image
 from torch import Tensor
 
 from posdiff.config.loading import overridden
+from posdiff.config.model_file import StoredModel
 from posdiff.config.run import RunConfig
-from posdiff.data.sources import Source
-from posdiff.evaluation import Outcome, headline, solve_source, summarise
-from posdiff.model_file import StoredModel
-from posdiff.plots import before_and_after
+from posdiff.evaluation.evaluator import Outcome, headline, solve_source, summarise
+from posdiff.evaluation.figures import before_and_after
+from posdiff.io.sources import Source
 from posdiff.solver import Solver
 from posdiff.training.cluster import Cluster
 
@@ -33,12 +33,10 @@ class Validator:
         cluster, task, shown = self.cluster, self.config.task, []
 
         def solve_share() -> list[Outcome]:
-            self.model = self.model or StoredModel(self.config, weights).build(self.backend).to(cluster.device)
+            self.model = self.model or StoredModel(self.config, weights).build(self.backend, cluster.device)
             self.model.load_state_dict(weights)
             outcomes = []
-            for solved in solve_source(
-                Solver(task, self.model, cluster.device), source, limit, cluster.rank, cluster.ranks
-            ):
+            for solved in solve_source(Solver(task, self.model), source, limit, cluster.rank, cluster.ranks):
                 outcomes.append(solved.outcome)
                 if solved.outcome.index == 0:
                     shown.append(solved)

@@ -9,7 +9,7 @@ import torch
 
 import posdiff
 from launching import assert_same_run
-from posdiff.run_folder import RunFolder
+from posdiff.io.run_folder import RunFolder
 from support import ROOT, wait_for
 
 pytestmark = pytest.mark.slurm

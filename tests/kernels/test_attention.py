@@ -4,10 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from posdiff import ops
-from posdiff.hardware import default_device
-from posdiff.ops.pyg import transformer_conv
-from posdiff.packing import Packing
+from posdiff.nn import ops
+from posdiff.nn.hardware import default_device
+from posdiff.nn.ops.pyg import transformer_conv
+from posdiff.nn.ragged import Packing
 from posdiff_kernels.tiling import TILE_ROWS, Chunks, tile_table
 
 attention = pytest.importorskip("posdiff_kernels.attention")

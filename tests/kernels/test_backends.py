@@ -3,11 +3,13 @@ import time
 import pytest
 import torch
 
-from posdiff import InputError, ops
+from posdiff import InputError
 from posdiff.diffusion.replay import replayed
-from posdiff.hardware import default_device
-from posdiff.ops import attention, backends, candidates, ddim, sinkhorn
-from posdiff.packing import Packing
+from posdiff.nn import ops
+from posdiff.nn.hardware import default_device
+from posdiff.nn.ops import attention, backends, ddim
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams import candidates, sinkhorn
 
 DEVICE = default_device()
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

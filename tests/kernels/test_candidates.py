@@ -3,11 +3,10 @@
 import pytest
 import torch
 
-from posdiff import ops
-from posdiff.features import SideCodes
-from posdiff.hardware import default_device
-from posdiff.ops import candidates
-from posdiff.packing import Packing
+from posdiff.nn.hardware import default_device
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams import candidates
+from posdiff.puzzle.seams.candidates import SideCodes, seam_candidates
 from posdiff_kernels.seam_scores import IMPOSSIBLE
 
 DEVICE = default_device()
@@ -36,7 +35,7 @@ def test_mates_logits_totals_and_gradients_match_the_definition(monkeypatch, bac
     monkeypatch.setattr(candidates, "_BLOCK_PAIRS", block_pairs)
     packing = Packing(SIZES, DEVICE)
     codes = random_codes(packing.total, size)
-    mates, logits, log_total = ops.seam_candidates(codes, packing, ROTATIONS, keep, backend)
+    mates, logits, log_total = seam_candidates(codes, packing, ROTATIONS, keep, backend)
     everything, real = every_logit(codes, packing), logits > IMPOSSIBLE
 
     assert (mates.diff(dim=1) >= 0).all()
@@ -54,7 +53,7 @@ def test_mates_logits_totals_and_gradients_match_the_definition(monkeypatch, bac
 def test_a_nan_reaches_the_total_and_leaves_the_mates_in_range(backend):
     codes = SideCodes(*(part.detach() for part in random_codes(5, 16)))
     codes.query[2] = torch.nan
-    mates, _, log_total = ops.seam_candidates(codes, Packing([5], DEVICE), [False], 4, backend)
+    mates, _, log_total = seam_candidates(codes, Packing([5], DEVICE), [False], 4, backend)
     assert log_total.isnan().all()
     assert ((mates >= 0) & (mates < 20)).all()
 
@@ -62,4 +61,4 @@ def test_a_nan_reaches_the_total_and_leaves_the_mates_in_range(backend):
 def test_codes_that_do_not_match_are_refused():
     codes = random_codes(2, 16)
     with pytest.raises(ValueError, match="matching shapes"):
-        ops.seam_candidates(codes._replace(key=codes.key[..., :8]), Packing([2], DEVICE), [False], 4, "triton")
+        seam_candidates(codes._replace(key=codes.key[..., :8]), Packing([2], DEVICE), [False], 4, "triton")

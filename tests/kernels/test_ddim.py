@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from posdiff import ops
 from posdiff.diffusion.schedule import Schedule
-from posdiff.hardware import default_device
-from posdiff.packing import Packing
+from posdiff.nn import ops
+from posdiff.nn.hardware import default_device
+from posdiff.nn.ragged import Packing
 
 
 @pytest.mark.parametrize("backend", ["torch", "triton"])

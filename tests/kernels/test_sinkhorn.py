@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from posdiff import ops
-from posdiff.hardware import default_device
-from posdiff.packing import Packing
+from posdiff.nn.hardware import default_device
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams.sinkhorn import symmetric_sinkhorn
 from posdiff_kernels.seam_scores import IMPOSSIBLE
 
 DEVICE = default_device()
@@ -23,7 +23,7 @@ def test_kernel_matches_its_twin_in_fp64_with_gradients(keep, rounds, warm):
     upstream, results = [torch.randn(shape).to(DEVICE) for shape in (mates.shape, len(mates), len(mates))], []
     for backend, dtype in (("triton", torch.float32), ("torch", torch.float64)):
         own_logits, *own_start = (x.to(dtype) for x in inputs)
-        found = ops.symmetric_sinkhorn(own_logits, mates, log_open.to(dtype), packing, backend, rounds, *own_start)
+        found = symmetric_sinkhorn(own_logits, mates, log_open.to(dtype), packing, backend, rounds, *own_start)
         found = [part.float() for part in found]
         results.append([*found, *torch.autograd.grad(found, inputs, upstream)])
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
@@ -36,7 +36,7 @@ def test_it_converges_to_symmetric_chances_and_fills_the_dustbin(backend):
         torch.arange(24, device=DEVICE).expand(24, -1).contiguous(),
         torch.full((1,), 10.0, device=DEVICE).log(),
     )
-    matching = ops.symmetric_sinkhorn(scores + scores.T, mates, log_open, Packing([6], DEVICE), backend, rounds=40)
+    matching = symmetric_sinkhorn(scores + scores.T, mates, log_open, Packing([6], DEVICE), backend, rounds=40)
     chances, open_chances = matching.log_mate.exp(), matching.log_open.exp()
     torch.testing.assert_close(chances, chances.T, atol=1e-3, rtol=0)
     torch.testing.assert_close(chances.sum(1) + open_chances, torch.ones_like(open_chances))

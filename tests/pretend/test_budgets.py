@@ -11,9 +11,9 @@ import torch
 
 import posdiff
 from posdiff.config.loading import load_run_config
-from posdiff.data.sources import open_source
-from posdiff.data.stream import Cursor
-from posdiff.sets import collate
+from posdiff.io.sources import open_source
+from posdiff.io.stream import Cursor
+from posdiff.nn.batch import collate
 from posdiff.training.engine import Engine
 from posdiff.training.loader import Loader
 from pretend_cuda import GPU

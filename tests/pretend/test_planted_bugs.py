@@ -10,10 +10,9 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 import posdiff
-from posdiff import ops, packing
-from posdiff.denoiser.seam import head, layout
 from posdiff.diffusion import replay
-from posdiff.methods import seam_decoding
+from posdiff.nn import ops, ragged
+from posdiff.puzzle.seams import board, head, layout
 from posdiff.training.adafactor import Adafactor
 from pretend_cuda import GPU
 from support import puzzle
@@ -42,20 +41,20 @@ def test_a_table_left_on_the_host(monkeypatch):
 
 
 def test_a_table_sent_to_the_default_gpu(monkeypatch):
-    monkeypatch.setattr(layout, "constant", lambda values, device: packing.constant(values, torch.device("cuda:0")))
+    monkeypatch.setattr(layout, "constant", lambda values, device: ragged.constant(values, torch.device("cuda:0")))
     solve()
     with pytest.raises(RuntimeError, match="same device"):
         solve("cuda:1")
 
 
 def test_numpy_of_a_tensor_on_the_device(monkeypatch):
-    monkeypatch.setattr(seam_decoding, "SetBatch", lambda sets, whole=seam_decoding.SetBatch: whole(sets, "cuda:0"))
+    monkeypatch.setattr(board, "SetBatch", lambda sets, whole=board.SetBatch: whole(sets, "cuda:0"))
     with pytest.raises(TypeError, match="can't convert cuda:0"):
         solve()
 
 
 @pytest.mark.parametrize(
-    "bug", [lambda x: x * x.isfinite().all().item(), lambda x: x + packing.to_device([0], x.device)]
+    "bug", [lambda x: x * x.isfinite().all().item(), lambda x: x + ragged.to_device([0], x.device)]
 )
 def test_a_step_that_meets_the_host_inside_its_graph(monkeypatch, bug):
     monkeypatch.setattr(head, "knobs_from", lambda outputs: layout.knobs_from(bug(outputs)))
@@ -81,7 +80,7 @@ def test_a_pool_that_outlives_its_graphs():
 def test_a_kernel_launched_on_the_wrong_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_of", lambda _: threading.Lock())
     with pytest.raises(ValueError, match="cannot be accessed from Triton"):
-        ops.attend(*torch.randn(3, 2, 1, 16, device="cuda:1"), packing.Packing([2], "cuda:1"), "triton")
+        ops.attend(*torch.randn(3, 2, 1, 16, device="cuda:1"), ragged.Packing([2], "cuda:1"), "triton")
 
 
 def test_a_host_tensor_given_to_nccl(cluster):

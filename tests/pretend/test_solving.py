@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import posdiff
-from posdiff.denoiser.seam import springs
-from posdiff.encoders.text import TextConfig
-from posdiff.sets import collate
+from posdiff.nn.batch import collate
+from posdiff.puzzle.seams import springs
+from posdiff.sequence.encoders.tuned import TextConfig
 from pretend_cuda import GPU
 from pretend_cuda.runtime import Graph
 from support import puzzle

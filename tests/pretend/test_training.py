@@ -6,7 +6,7 @@ import torch
 import posdiff
 from launching import assert_same_run, last_state, launch_cases
 from posdiff.config.loading import BUNDLED, load_run_config
-from posdiff.run_folder import RunFolder
+from posdiff.io.run_folder import RunFolder
 from pretend_cuda import GPU
 from support import page, puzzle
 

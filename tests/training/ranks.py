@@ -12,11 +12,11 @@ import torch
 
 from posdiff import InputError
 from posdiff.config.loading import load_run_config
-from posdiff.console import show_notes
-from posdiff.methods.positional import Positional
+from posdiff.diffusion.positional import Positional
+from posdiff.io.console import show_notes
 from posdiff.training.cluster import Cluster
 from posdiff.training.engine import Engine
-from posdiff.training.run import train
+from posdiff.training.session import train
 from posdiff.training.stopping import Stopped, StopRequest
 
 

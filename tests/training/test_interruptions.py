@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from launching import assert_same_run, checkpoints, deepspeed
-from posdiff.run_folder import RunFolder
+from posdiff.io.run_folder import RunFolder
 from support import BIN, ROOT, wait_for
 
 ALONE = [BIN / "posdiff", "train"]

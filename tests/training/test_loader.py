@@ -2,9 +2,9 @@ import psutil
 import torch
 
 from posdiff.config.loading import load_run_config
-from posdiff.data.sources import open_source
-from posdiff.data.stream import Cursor
-from posdiff.feature_cache import with_features
+from posdiff.evaluation.feature_cache import with_features
+from posdiff.io.sources import open_source
+from posdiff.io.stream import Cursor
 from posdiff.training.loader import Loader
 
 

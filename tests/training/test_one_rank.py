@@ -12,10 +12,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import posdiff
 from launching import checkpoints, last_state, launch_cases
-from posdiff.data.shards import write_shard
-from posdiff.data.sources import open_source
-from posdiff.model_file import read_models
-from posdiff.run_folder import RunFolder
+from posdiff.config.model_file import read_models
+from posdiff.evaluation.evaluator import headline, solve_source, summarise
+from posdiff.io.run_folder import RunFolder
+from posdiff.io.shards import write_shard
+from posdiff.io.sources import open_source
 from posdiff.training.cluster import Place, trains_on_gpus
 from posdiff.training.resume import newest_sound, read_checkpoint
 from support import ROOT
@@ -68,6 +69,8 @@ def launched(corpus, tmp_path_factory):
     cases = {
         "first": case("run", "train.validate_every=2", "train.checkpoint_every=2"),
         "again": case("run", "train.validate_every=2", "train.checkpoint_every=2"),
+        "searched": case("decoded", "method.decoder=refine"),
+        "greedy": case("decoded", "method.decoder=greedy", "method.inference_ratio=100"),
         "other model": case("run", "encoder.code=4"),
         "tune": case("tuned", "init=run", "train.steps=1", "train.lr=1e-9"),
         "tune misfit": case("misfit", "init=run", "encoder.code=4"),
@@ -124,6 +127,15 @@ def test_faults_are_named(launched, case, message):
 def test_a_run_that_cannot_start_writes_nothing(launched, case, out, message):
     assert message in launched.results[case]
     assert not (launched.folder / out).exists()
+
+
+def test_other_decoding_resumes_and_the_best_model_takes_it_up(launched):
+    (stored,), notes = read_models(launched.folder / "decoded/model.safetensors")
+    assert launched.results["greedy"] == "finished"
+    assert (stored.config.method.decoder, stored.config.method.inference_ratio, notes["step"]) == ("greedy", 100, 6)
+    val = open_source(read_checkpoint(checkpoints(launched.folder / "decoded")[0]).config.data.val, "puzzle")
+    outcomes = (solved.outcome for solved in solve_source(posdiff.load(launched.folder / "decoded"), val))
+    assert notes["score"] == pytest.approx(headline(summarise(outcomes), "direct"))
 
 
 def test_init_starts_from_a_model_file(launched):

@@ -4,8 +4,8 @@ import torch
 
 from launching import assert_same_run, checkpoints, last_state, launch_cases
 from posdiff.config.loading import load_run_config
-from posdiff.run_folder import RunFolder
-from posdiff.sets import collate
+from posdiff.io.run_folder import RunFolder
+from posdiff.nn.batch import collate
 from posdiff.training.loader import Loader
 from posdiff.training.optimiser import lr_factor
 from posdiff.training.preparation import initial_model, open_sources

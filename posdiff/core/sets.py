@@ -1,0 +1,100 @@
+"""Sets on their way through the system: in order, shuffled, batched and solved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from posdiff.core.grid import Grid
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating[Any]]
+Elements = Sequence[Any] | NDArray[Any]
+
+
+@dataclass(frozen=True)
+class ElementSet:
+    """All that a solver may know of one set."""
+
+    elements: Elements
+    grid: Grid
+    rotation: bool = False
+    pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # element -> slot, turns
+    cached: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # frozen features, per element
+
+    def __len__(self) -> int:
+        return len(self.elements)
+
+    def reordered(self, order: Ints) -> "ElementSet":
+        def pick(items: Elements) -> Any:
+            return items[order] if isinstance(items, np.ndarray) else [items[index] for index in order]
+
+        new_index = np.argsort(order)
+        return replace(
+            self,
+            elements=pick(self.elements),
+            pins={int(new_index[element]): pin for element, pin in self.pins.items()},
+            cached={key: pick(features) for key, features in self.cached.items()},
+        )
+
+
+class Ranked(NamedTuple):
+    """One order, and a score that is comparable only with the same solve's others."""
+
+    slots: Ints
+    score: float
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where each element goes. Every array follows the order in which the elements were given."""
+
+    slots: Ints  # row * cols + col, or the rank in a text
+    turns: Ints  # np.rot90(piece, turns) fits its slot
+    confidence: Floats  # 0 to 1
+    alternatives: tuple[Ranked, ...] = ()  # the best orders, this one first
+    path: Floats | None = None  # [steps, elements, 2]: (row, column) along the reverse process
+    grids: list[Grid] = field(default_factory=list)  # as given, or as found
+
+    @classmethod
+    def upright(cls, slots: Ints, confidence: Floats | None = None, alternatives: Sequence[Ranked] = ()) -> "Solution":
+        sure = np.ones(len(slots)) if confidence is None else confidence
+        return cls(slots, np.zeros_like(slots), sure, tuple(alternatives))
+
+    def reordered(self, order: Ints) -> "Solution":
+        return Solution(
+            self.slots[order],
+            self.turns[order],
+            self.confidence[order],
+            tuple(Ranked(slots[order], score) for slots, score in self.alternatives),
+            None if self.path is None else self.path[:, order],
+            self.grids,
+        )
+
+
+class Example(NamedTuple):
+    """A set with its answer beside it."""
+
+    given: ElementSet
+    answer: Solution
+
+    @classmethod
+    def in_order(cls, elements: Elements) -> "Example":
+        """A sequence, given first to last."""
+        return cls(ElementSet(elements, Grid(1, len(elements))), Solution.upright(np.arange(len(elements))))
+
+    def shuffled(self, rng: np.random.Generator) -> "Example":
+        order = rng.permutation(len(self.given))
+        return Example(self.given.reordered(order), self.answer.reordered(order))
+
+
+class Batch:
+    """Sets that are solved together."""
+
+    def __init__(self, sets: Sequence[ElementSet]) -> None:
+        self.sets = tuple(sets)
+
+    def elements(self) -> list[Any]:
+        return [element for one in self.sets for element in one.elements]

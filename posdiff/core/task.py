@@ -1,0 +1,83 @@
+"""The contract of a task."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from posdiff.core.errors import InputError
+from posdiff.core.grid import Grid
+from posdiff.core.method import Method
+from posdiff.core.section import Section
+from posdiff.core.sets import ElementSet, Example, Floats, Solution
+
+Record = dict[str, Any]  # a WebDataset sample: "__key__", and the bytes of each field
+
+
+Pins = Mapping[int, int | tuple[int, int]]
+
+
+class Score(NamedTuple):
+    """One set's part in a weighted mean."""
+
+    value: float
+    weight: float = 1.0
+
+
+Scores = dict[str, Score]
+
+
+class Task(Section):
+    kind: str
+
+    dims: ClassVar[int]  # of a position
+    element: ClassVar[str] = ""  # matched against what an encoder reads
+    headline: ClassVar[str]  # the metric that picks the best model
+    cacheable: ClassVar[bool] = False  # whether a record always gives the same elements
+
+    @abstractmethod
+    def sample(self, record: Record, rng: np.random.Generator) -> Example:
+        """One training example, in true order. Shared code shuffles it."""
+
+    def cases(self, record: Record, rng: np.random.Generator) -> Iterator[tuple[str, Example]]:
+        """The record's evaluation examples, each with the row of the results that it counts in."""
+        yield "all", self.sample(record, rng)
+
+    @abstractmethod
+    def score(self, solution: Solution, example: Example) -> Scores: ...
+
+    @abstractmethod
+    def accept(self, elements: Any, grid: Grid | None, rotation: bool) -> ElementSet:
+        """Checks and normalises what a user passed to `solve`."""
+
+    def possible_sets(self, elements: Any, grid: Grid | None, rotation: bool) -> list[ElementSet]:
+        """Several if the input can be read in several ways. The one with the surest solution is kept."""
+        return [self.accept(elements, grid, rotation)]
+
+    def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
+        raise InputError("only puzzle pieces can be pinned")
+
+    def voting(self) -> Callable[[Sequence[Method]], Method]:
+        """What joins several methods into one."""
+        raise InputError(f"voting needs models of a task with sequences, not of '{self.kind}'")
+
+    def cost(self, given: ElementSet) -> int:
+        """What a set takes of a batch's budget."""
+        return len(given)
+
+    def identity(self, element: Any) -> bytes:
+        """Equal for equal elements. Sorting by it makes a solve independent of the input's order."""
+        return element.encode() if isinstance(element, str) else np.asarray(element).tobytes()
+
+    def show(self, given: ElementSet, solution: Solution) -> Image.Image | list[str]:
+        """The set as the solution arranges it, for a person."""
+        return [str(given.elements[index]) for index in np.argsort(solution.slots)]
+
+    @abstractmethod
+    def plot(self, given: ElementSet, solution: Solution, cells: Floats, title: str) -> Image.Image:
+        """The elements as dots at these (row, column) positions."""
+
+    def animate(self, given: ElementSet, solution: Solution, path: Floats, titles: list[str]) -> list[Image.Image]:
+        return [self.plot(given, solution, cells, title) for cells, title in zip(path, titles, strict=True)]

@@ -1,1 +1,0 @@
-"""Users' files in, shards out, and shards back in."""

@@ -1,1 +1,0 @@
-"""From positions or scores to slots."""

@@ -1,1 +1,0 @@
-"""Networks that predict clean positions, or the noise, from noisy ones."""

@@ -1,1 +1,0 @@
-"""The seam head: positions from which borders match."""

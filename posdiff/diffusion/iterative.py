@@ -1,0 +1,71 @@
+"""Positional Diffusion."""
+
+from typing import Any, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from posdiff.core.method import Parts
+from posdiff.diffusion.positional import Positional, PositionalConfig
+from posdiff.diffusion.replay import replayed
+from posdiff.diffusion.sampler import Predict, ddim, seeded_noise
+from posdiff.diffusion.schedule import Target
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.ragged import Packing
+
+_PAIRS_AT_ONCE = 2**20  # bounds the memory of samples that run together
+
+
+class DiffusionConfig(PositionalConfig):
+    kind: Literal["diffusion"] = "diffusion"
+    target: Target = "x_0"
+    timestep_power: float = Field(1.0, gt=0)  # t = T * uniform ** power: below 1 favours heavy noise
+    draws: int = Field(1, ge=1)  # noisings of each set per training step
+    inference_ratio: int = Field(10, ge=1)
+    eta: float = Field(0.0, ge=0, le=1)
+    start: Literal["zero", "gaussian"] = "zero"
+    samples: int = Field(1, ge=1)  # those after the first always start from Gaussian noise
+
+    solving = (*PositionalConfig.solving, "inference_ratio", "eta", "start", "samples")
+
+    def build(self, parts: Parts) -> "Diffusion":
+        return Diffusion(self, parts)
+
+
+class Diffusion(Positional):
+    settings: DiffusionConfig
+
+    def training_pairs(self, x_0: Tensor, batch: SetBatch) -> list[tuple[Tensor, Tensor, Tensor]]:
+        pairs, last = [], self.schedule.timesteps - 1
+        for _ in range(self.settings.draws):
+            share = torch.rand(len(batch.packing), device=batch.device) ** self.settings.timestep_power
+            t, noise = (share * (last + 1)).long().clamp(max=last), torch.randn_like(x_0)
+            x_t = self.schedule.add_noise(x_0, noise, t, batch.packing)
+            pairs.append((x_t, t, x_0 if self.settings.target == "x_0" else noise))
+        return pairs
+
+    def paths(self, context: Any, batch: SetBatch) -> Tensor:
+        config, sizes = self.settings, batch.packing.sizes
+        draws = 1 + (len(self.schedule.visited(config.inference_ratio)) if config.eta else 0)
+        noise = seeded_noise(sizes, self.space.dims, config.samples * draws).unflatten(0, (config.samples, draws))
+        if config.start == "zero":
+            noise[0, 0] = 0
+        at_once = max(1, _PAIRS_AT_ONCE // sum(size**2 for size in sizes)) if self.denoiser.repeatable else 1
+        return torch.cat([self._sample(context, batch.packing, own) for own in noise.split(at_once)])
+
+    def _sample(self, context: Any, packing: Packing, noise: Tensor) -> Tensor:
+        """Several samples as one packing. Each has a row of `noise`: its start, then a draw for each step."""
+        config, samples = self.settings, len(noise)
+        if samples > 1:
+            packing = packing.repeated(samples)
+            context = self.denoiser.repeated(context, packing)
+        noise = packing.tensor(noise.transpose(0, 1).flatten(1, 2))
+        predict: Predict = lambda x_t, t: self.denoiser(x_t, t, context)[-1]  # noqa: E731
+        if packing.device.type == "cuda" and self.denoiser.capturable(context):
+            predict = replayed(predict, packing.device)
+        steps = ddim(
+            predict, noise[0], self.schedule, packing, config.target,
+            ratio=config.inference_ratio, eta=config.eta, noises=noise[1:], backend=self.backend,
+        )  # fmt: skip
+        return torch.stack([noise[0], *steps]).unflatten(1, (samples, -1)).transpose(0, 1)

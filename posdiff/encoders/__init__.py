@@ -1,1 +1,0 @@
-"""From elements to features."""

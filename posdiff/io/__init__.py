@@ -1,0 +1,1 @@
+"""Images, text, shards and tensor files."""

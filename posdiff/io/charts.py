@@ -1,0 +1,61 @@
+"""What the drawings of all tasks share."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from posdiff.core.errors import InputError
+from posdiff.core.sets import ElementSet, Floats, Solution
+from posdiff.io.staging import staged
+
+
+def chart(inches: tuple[float, float], title: str) -> Any:
+    """The axes of a new figure."""
+    from matplotlib.figure import Figure
+
+    axes: Any = Figure(inches, dpi=100, layout="constrained").add_subplot(title=title)
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def rendered(figure: Any) -> Image.Image:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # scripts that the font lacks
+        figure.savefig(buffer := io.BytesIO(), format="png")
+    return Image.open(buffer).convert("RGB")
+
+
+def slot_cells(given: ElementSet, solution: Solution) -> Floats:
+    return np.stack(np.divmod(solution.slots, given.grid.cols), 1).astype(float)
+
+
+def slot_colours(given: ElementSet, solution: Solution) -> Floats:
+    """As in the paper: red at the top left, green at the bottom right."""
+    down, across = (slot_cells(given, solution) / np.maximum(np.array(given.grid) - 1, 1)).T
+    down = across if given.grid.rows == 1 else down
+    return np.stack(
+        [
+            0.9 - 0.4 * (down + across),
+            0.15 + 0.3 * (down + across),
+            0.5 + 0.45 * (down - across) - 0.3 * (1 - abs(down - across)),
+        ],
+        1,
+    ).clip(0, 1)
+
+
+def check_animation_target(target: Path) -> None:
+    if target.suffix.lower() not in (".gif", ".webp", ".png"):
+        raise InputError(f"an animation is a .gif, .webp or .png file, not {target}")
+
+
+def write_animation(frames: Sequence[Image.Image], target: Path) -> None:
+    check_animation_target(target)
+    durations = [500, *[max(100, 2500 // len(frames))] * (len(frames) - 2), 2000]
+    with staged(target) as staging:
+        frames[0].save(staging, save_all=True, append_images=frames[1:], duration=durations, loop=0)

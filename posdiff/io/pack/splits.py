@@ -1,0 +1,84 @@
+"""Divides items into splits: by seeded shares, or by lists of names."""
+
+import math
+import random
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
+
+from posdiff.core.errors import InputError
+from posdiff.io.pack.item import Item
+from posdiff.io.text import read_text
+
+_USUAL_NAMES = ("train", "val", "test")
+
+
+def _checked_names(names: Sequence[str]) -> Sequence[str]:
+    if len(set(names)) < len(names) or not all(re.fullmatch(r"[\w-]+", name) for name in names):
+        raise InputError(f"splits need different plain names, not {', '.join(map(repr, names))}")
+    return names
+
+
+def parse_shares(text: str) -> dict[str, float]:
+    """`0.8,0.1,0.1`, or `train=4500,val=490`: the numbers are proportions."""
+    parts = [part.strip().rpartition("=") for part in text.split(",")]
+    try:
+        names = [name.strip() or _USUAL_NAMES[index] for index, (name, _, _) in enumerate(parts)]
+        shares = [float(number) for _, _, number in parts]
+    except (IndexError, ValueError):
+        shares = []
+    if not shares or not all(0 < share < math.inf for share in shares):
+        raise InputError(f"--split takes positive shares such as 0.8,0.1,0.1 or train=9,val=1, not {text!r}")
+    return dict(zip(_checked_names(names), shares, strict=True))
+
+
+def split_by_shares(items: Sequence[Item], shares: Mapping[str, float], seed: int | None) -> dict[str, list[Item]]:
+    """Groups stay whole. Without a seed, the splits follow each other in the order of the input."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[item.group].append(item)
+    order = list(groups.values())
+    if seed is not None:
+        random.Random(seed).shuffle(order)
+    ends = dict(zip(shares, accumulate(shares.values()), strict=True))
+    splits: dict[str, list[Item]] = {name: [] for name in shares}
+    placed, scale = 0, sum(shares.values()) / max(len(items), 1)
+    for group in order:
+        middle = (placed + len(group) / 2) * scale
+        splits[next(name for name, end in ends.items() if middle <= end)] += group
+        placed += len(group)
+    return splits
+
+
+def parse_lists(options: Sequence[str]) -> dict[str, Path]:
+    pairs = [option.partition("=") for option in options]
+    if not all(path for _, _, path in pairs):
+        raise InputError("--list takes SPLIT=FILE, such as train=train_names.txt")
+    _checked_names([name for name, _, _ in pairs])
+    return {name: Path(path) for name, _, path in pairs}
+
+
+def split_by_lists(items: Sequence[Item], lists: Mapping[str, Path], encoding: str | None) -> dict[str, list[Item]]:
+    """A list has one name a line: an item's whole name, or its bare file name."""
+    whole, bare = defaultdict(list), defaultdict(list)
+    for item in items:
+        name = unicodedata.normalize("NFC", item.name)
+        whole[name].append(item)
+        bare[PurePosixPath(name).name].append(item)
+    splits = {}
+    for split, path in lists.items():
+        chosen = {}
+        for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+            if not (name := unicodedata.normalize("NFC", line.strip()).replace("\\", "/").removeprefix("./")):
+                continue
+            matches = whole.get(name) or bare.get(name)
+            if not matches:
+                raise InputError(f"{path}, line {number}: nothing in the input is named {name!r}")
+            if len(matches) > 1:
+                raise InputError(f"{path}, line {number}: {name!r} could be {matches[0].name} or {matches[1].name}")
+            chosen[matches[0].name] = matches[0]
+        splits[split] = list(chosen.values())
+    return splits

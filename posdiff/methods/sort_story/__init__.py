@@ -1,1 +1,0 @@
-"""Sort Story (Agrawal, Chandrasekaran, Batra, Parikh and Bansal, 2016)."""

@@ -1,1 +1,0 @@
-"""Scores of one solution, and their means with intervals."""

@@ -1,0 +1,1 @@
+"""Packed batches, and the layers, operations and backbones that work on them."""

@@ -1,0 +1,142 @@
+"""timm networks: trained on whole feature maps, or frozen and pooled."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor, nn
+
+from posdiff.core.backend import Backend
+from posdiff.core.errors import InputError
+from posdiff.core.method import EncoderConfig, Frozen
+from posdiff.nn import ops
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.encoder import Encoder, Features, Whereabouts
+from posdiff.nn.hardware import full_precision
+from posdiff.nn.pretrained import cache_key, fetching
+from posdiff.nn.ragged import constant, to_device
+
+_IMAGES_PER_PASS = 64
+
+
+class TimmConfig(EncoderConfig):
+    kind: Literal["timm"] = "timm"
+    model: str = "efficientnet_b0"
+    pretrained: bool = True
+    size: int = Field(32, ge=8)  # images are resized to size x size
+    strides: tuple[int, ...] = Field((8, 16), min_length=1)  # the stages whose maps are flattened
+    frozen: bool = False  # then the pooled last layer is used in place of `strides`
+
+    reads = ("piece", "image")
+
+    def build(self, backend: Backend) -> Encoder:
+        if self.frozen and not self.pretrained:
+            raise InputError("a frozen image encoder must be pretrained: random weights are not saved")
+        return FrozenImageEncoder(self) if self.frozen else StageEncoder(self, backend)
+
+    def create(self, pretrained: bool) -> Any:
+        import timm
+
+        with fetching(self.model, "local-dir:FOLDER"):
+            return timm.create_model(self.model, pretrained=pretrained, num_classes=0)
+
+
+def _normalised(images: Sequence[Tensor], size: int, network: Any) -> Tensor:
+    """From uint8 [count, height, width, 3] stacks, to one channels-last batch."""
+    parts = [stack.permute(0, 3, 1, 2).float() for stack in images]
+    parts = [
+        x if x.shape[2:] == (size, size) else F.interpolate(x, size, mode="bilinear", antialias=True) for x in parts
+    ]
+    mean, spread = (
+        constant(tuple(network.pretrained_cfg[name]), parts[0].device)[:, None, None] for name in ("mean", "std")
+    )
+    return torch.cat(parts).div_(255).sub_(mean).div_(spread).contiguous(memory_format=torch.channels_last)
+
+
+def _stacks(sets: Sequence[Any], device: torch.device) -> list[Tensor]:
+    """The images of these sets in turn, with one stack for each run of one size."""
+    parts = [part for one in sets for part in ([one] if isinstance(one, np.ndarray) else map(_stack_of_one, one))]
+    return [to_device(np.concatenate(list(same)), device) for _, same in groupby(parts, lambda part: part.shape[1:])]
+
+
+def _stack_of_one(image: Any) -> NDArray[np.uint8]:
+    return np.asarray(image)[None]
+
+
+class StageEncoder(Encoder):
+    def __init__(self, config: TimmConfig, backend: Backend) -> None:
+        super().__init__()
+        self.config = config
+        network = config.create(pretrained=False)
+        by_stride = {stage["reduction"]: index for index, stage in enumerate(getattr(network, "feature_info", []))}
+        if not hasattr(network, "prune_intermediate_layers") or not set(config.strides) <= set(by_stride):
+            raise InputError(f"'{config.model}' has stages of stride {sorted(by_stride)}, not {list(config.strides)}")
+        self.stages = [by_stride[stride] for stride in config.strides]
+        self.network = self._cut(network)
+        self.depthwise = any(getattr(layer, "groups", 1) > 1 for layer in self.network.modules())
+        ops.adapt_backbone(self.network, backend)
+        with torch.no_grad():
+            self.network.eval()
+            self.width = self._maps(torch.zeros(1, 3, config.size, config.size)).shape[1]
+            self.network.train()
+
+    def _cut(self, network: Any) -> Any:
+        """Later stages would cost time, and ZeRO aborts on parameters that get no gradient."""
+        network.prune_intermediate_layers(self.stages, prune_norm=True, prune_head=True)
+        return network
+
+    def _maps(self, images: Tensor) -> Tensor:
+        maps = self.network.forward_intermediates(images, self.stages, stop_early=True, intermediates_only=True)
+        return torch.cat([stage.flatten(1) for stage in maps], 1)
+
+    def load_pretrained(self) -> None:
+        if self.config.pretrained:
+            self.network.load_state_dict(self._cut(self.config.create(pretrained=True)).state_dict())
+
+    def forward(self, batch: SetBatch) -> Features:
+        stacks = _stacks([one.elements for one in batch.sets], batch.device)
+        # On a CPU, depthwise convolutions train several times slower in bf16 than in fp32.
+        with full_precision(batch.device) if self.depthwise and batch.device.type == "cpu" else nullcontext():
+            return Features(self._maps(_normalised(stacks, self.config.size, self.network)))
+
+
+class FrozenImageEncoder(Encoder):
+    def __init__(self, config: TimmConfig) -> None:
+        super().__init__()
+        self.config = config
+        self._network = (config.create(pretrained=True).eval().requires_grad_(False),)  # a tuple hides it from saving
+        self.whereabouts = Whereabouts()
+        self.width = self._network[0].head_hidden_size
+        self.norm = nn.LayerNorm(self.width, elementwise_affine=False)
+
+    @cached_property
+    def _frozen(self) -> Frozen:
+        weights = hashlib.sha256()
+        for tensor in self._network[0].state_dict().values():
+            weights.update(tensor.cpu().contiguous().numpy())
+        return Frozen(cache_key(self.config.model, weights.hexdigest(), self.config.size), self._pool)
+
+    @torch.no_grad()
+    def _pool(self, images: Sequence[Any]) -> list[Tensor]:
+        device = self.whereabouts.device
+        network = self._network[0].to(device, memory_format=torch.channels_last)
+        pooled: list[Tensor] = []
+        with full_precision(device):
+            for start in range(0, len(images), _IMAGES_PER_PASS):
+                stacks = _stacks([images[start : start + _IMAGES_PER_PASS]], device)
+                pooled += network(_normalised(stacks, self.config.size, network)).cpu().split(1)
+        return pooled
+
+    def frozen(self) -> list[Frozen]:
+        return [self._frozen]
+
+    def forward(self, batch: SetBatch) -> Features:
+        return Features(self.norm(to_device(torch.cat(batch.features(*self._frozen)), batch.device)))

@@ -1,0 +1,64 @@
+"""The contract of a method that has weights."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from posdiff.core.errors import InputError, first_line
+from posdiff.core.method import Frozen, Method, MethodConfig, Parts
+from posdiff.core.sets import ElementSet
+from posdiff.nn.batch import SetBatch, Truth
+from posdiff.nn.encoder import Encoder
+from posdiff.nn.hardware import default_device
+
+
+class Trainable(nn.Module, Method):
+    @abstractmethod
+    def forward(self, batch: SetBatch, truth: Truth) -> Tensor:
+        """The loss, summed over the elements. The loop divides it by their count on all ranks."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def pack(self, sets: Sequence[ElementSet]) -> SetBatch:
+        return SetBatch(sets, self.device)
+
+    def _encoders(self) -> list[Encoder]:
+        return [child for child in self.children() if isinstance(child, Encoder)]
+
+    def frozen(self) -> list[Frozen]:
+        return [part for encoder in self._encoders() for part in encoder.frozen()]
+
+    def load_pretrained(self) -> None:
+        for encoder in self._encoders():
+            encoder.load_pretrained()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        own = self.state_dict()
+        for name in sorted(own.keys() | weights.keys()):
+            stored, wanted = (list(side[name].shape) if name in side else "absent" for side in (weights, own))
+            if stored != wanted:
+                raise InputError(
+                    f"the weights do not fit the config: {name} is {stored} in the file, {wanted} in the model"
+                )
+        self.load_state_dict(weights)
+
+
+class TrainableConfig(MethodConfig):
+    trainable = True
+
+    @abstractmethod
+    def build(self, parts: Parts) -> Trainable: ...
+
+    def restore(self, parts: Parts, weights: Mapping[str, Tensor], device: torch.device | str | None) -> Trainable:
+        try:
+            chosen = torch.empty(0, device=device or default_device()).device
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"cannot use the device {device!r}: {first_line(error)}") from error
+        with torch.random.fork_rng(devices=[]):
+            model = self.build(parts)
+        model.load_weights(weights)
+        return model.to(chosen).eval()

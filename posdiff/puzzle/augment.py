@@ -1,0 +1,77 @@
+"""Many puzzles from few pictures."""
+
+from typing import Annotated
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from posdiff.core.grid import Grid, Size
+from posdiff.core.section import Section, Sizes
+from posdiff.io.images import encode_image, read_image
+from posdiff.puzzle.pieces import Damage, Pixels, assemble, cut
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Augment(Section):
+    """Applied in training only. A share is that of the puzzles that get the change."""
+
+    crop: float = Field(1.0, gt=0, le=1)  # the least part of a picture's width and height that is kept
+    flip: Share = 0.0
+    native: Share = 0.0  # cut without resizing, where the picture is large enough
+    oblong: Share = 0.0  # about as many cells, in other proportions
+    pieces: Sizes = ()  # piece sizes to draw from, in place of task.piece
+    erosions: tuple[Annotated[int, Field(ge=0)], ...] = ()  # likewise, for task.erosion
+    missing: Share = 0.0  # up to a fifth of the pieces
+    rotation: Share = 0.0
+    colour: Share = 0.0  # channels mixed up and contrast changed
+    grey: Share = 0.0
+    noise: Share = 0.0
+    jpeg: Share = 0.0  # half before the pieces are shuffled, half after
+
+    def shape(self, grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator) -> tuple[Grid, Size, Damage]:
+        if rng.random() < self.oblong:
+            rows = max(1, round(grid.rows * 2 ** rng.uniform(-1, 1)))
+            grid = Grid(rows, max(1, round(grid.cells / rows)))
+        piece = self.pieces[rng.integers(len(self.pieces))] if self.pieces else piece
+        erosion = self.erosions[rng.integers(len(self.erosions))] if self.erosions else damage.erosion
+        missing = rng.choice([0.05, 0.1, 0.2]) if rng.random() < self.missing else damage.missing
+        rotation = (damage.rotation or rng.random() < self.rotation) and piece.height == piece.width
+        return grid, piece, Damage(min(erosion, (min(piece) - 8) // 2), missing, rotation)
+
+    def pieces_of(self, image: Image.Image, grid: Grid, piece: Size, rng: np.random.Generator) -> Pixels:
+        size = np.array(piece.tiled(grid)[::-1])
+        if rng.random() < self.native and (size <= image.size).all():
+            corner = rng.integers(np.array(image.size) - size + 1)
+            corner -= corner % 8 * rng.integers(2)  # half of them in step with JPEG's blocks
+            image = image.crop((*corner, *(corner + size)))
+        else:
+            kept = np.array(image.size) * rng.uniform(self.crop, 1)
+            corner = rng.random(2) * (image.size - kept)
+            box = (*corner, *np.minimum(corner + kept, image.size))
+            image = image.resize(tuple(size), Image.Resampling.BICUBIC, box)
+        return self._compressed(cut(self._recoloured(image, rng), grid), grid, rng)
+
+    def _recoloured(self, image: Image.Image, rng: np.random.Generator) -> Pixels:
+        if rng.random() < self.flip:
+            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        if rng.random() < self.colour:
+            curves = 255 * np.linspace(0, 1, 256) ** (rng.uniform(0.6, 1.5) * rng.uniform(0.9, 1.1, (3, 1)))
+            curves = 128 + (curves - 128) * rng.uniform(0.7, 1.4)
+            bands = image.point(curves.round().clip(0, 255).astype(int).ravel().tolist()).split()
+            image = Image.merge("RGB", [bands[index] for index in rng.permutation(3)])
+        if rng.random() < self.grey:
+            image = image.convert("L").convert("RGB")
+        pixels = np.asarray(image)
+        if rng.random() < self.noise:
+            grain = rng.standard_normal((*pixels.shape[:2], rng.choice([1, 3])), np.float32) * rng.uniform(0.5, 4)
+            pixels = (pixels + grain).round().clip(0, 255).astype(np.uint8)
+        return pixels
+
+    def _compressed(self, pieces: Pixels, grid: Grid, rng: np.random.Generator) -> Pixels:
+        if rng.random() >= self.jpeg:
+            return pieces
+        slots = rng.permutation(grid.cells) if rng.integers(2) else np.arange(grid.cells)
+        saved = encode_image(assemble(pieces, slots, grid), "jpg", quality=int(rng.integers(60, 96)))
+        return cut(np.asarray(read_image(saved, "JPEG")), grid)[slots]

@@ -1,0 +1,34 @@
+"""Direct, neighbour and perfect accuracy."""
+
+import numpy as np
+
+from posdiff.core.grid import Grid
+from posdiff.core.sets import Solution
+from posdiff.core.task import Score, Scores
+from posdiff.puzzle.pieces import turn_whole, whole_turns
+
+
+def puzzle_scores(solution: Solution, answer: Solution, grid: Grid, rotation: bool) -> Scores:
+    """With rotation, a piece needs its turn right too, up to one turn of the whole picture."""
+    views = [
+        turn_whole(solution.slots, solution.turns, grid, extra) for extra in (whole_turns(grid) if rotation else [0])
+    ]
+    direct = max(float(((slots == answer.slots) & (turns == answer.turns)).mean()) for slots, turns in views)
+    wanted = _seams(answer, grid)
+    neighbour = Score(len(wanted & _seams(solution, grid)) / max(len(wanted), 1), float(bool(wanted)))
+    return {"direct": Score(direct), "neighbour": neighbour, "perfect": Score(float(direct == 1))}
+
+
+def _seams(solution: Solution, grid: Grid) -> set[frozenset[int]]:
+    """The pairs of sides that touch."""
+    board = np.full(grid, -1)
+    board.flat[solution.slots] = np.arange(len(solution.slots))
+    seams: set[frozenset[int]] = set()
+    for direction, (first, second) in enumerate([(board[:, :-1], board[:, 1:]), (board[:-1], board[1:])]):
+        both = (first >= 0) & (second >= 0)
+        sides = [
+            (4 * piece + (facing + solution.turns[piece]) % 4).tolist()
+            for piece, facing in ((first[both], direction), (second[both], direction + 2))
+        ]
+        seams.update(map(frozenset, zip(*sides, strict=True)))
+    return seams

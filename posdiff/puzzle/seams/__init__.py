@@ -1,0 +1,6 @@
+"""The seam solver. Each step can be read and called alone:
+
+borders (from strips) -> candidates -> probabilities (by sinkhorn) -> turns -> layout (by springs) -> board
+
+`head` joins the middle steps into a denoiser, and `losses` trains them.
+"""

@@ -1,0 +1,140 @@
+"""x_0 as the least-squares layout of springs along likely seams. It works in cells, so any grid fits."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from posdiff.core.errors import InputError
+from posdiff.core.method import DenoiserConfig
+from posdiff.core.sets import Solution
+from posdiff.diffusion.denoiser import Denoiser, Setting
+from posdiff.nn.batch import SetBatch, Truth
+from posdiff.nn.blocks import HEAD_SIZE, SetTransformer
+from posdiff.nn.encoder import Features
+from posdiff.nn.hardware import full_precision
+from posdiff.puzzle.seams.board import finish_boards
+from posdiff.puzzle.seams.candidates import Candidates, SideCodes, seam_candidates
+from posdiff.puzzle.seams.layout import SOLVES, Knobs, Layout, knobs_from
+from posdiff.puzzle.seams.losses import matching_loss, scoring_loss
+from posdiff.puzzle.seams.probabilities import (
+    LOOP_ROUNDS,
+    Probabilities,
+    seam_probabilities,
+)
+from posdiff.puzzle.seams.sides import directions_of, placed_mates
+from posdiff.puzzle.seams.turns import estimate_turns
+
+_FACING_WEIGHT = 0.05
+_ANCHOR_STIFFNESS = 0.9  # per unit of position squared, before the network's say
+_ANCHOR_RANGE = 8.0  # in e-folds
+_USUAL_SIDE = 8  # cells
+
+
+class SeamConfig(DenoiserConfig):
+    kind: Literal["seam"] = "seam"
+    width: int = Field(64, gt=0, multiple_of=HEAD_SIZE)
+    layers: int = Field(1, ge=0)
+    candidates: int = Field(16, ge=2)  # mates kept per side in training; three times as many in solving
+
+    builds_layout = True
+    finishes = True
+
+    def build(self, setting: Setting) -> "SeamHead":
+        if setting.dims != 2:
+            raise InputError("the seam denoiser solves puzzles, not sequences")
+        return SeamHead(self, setting)
+
+
+class Seams(NamedTuple):
+    batch: SetBatch
+    codes: SideCodes
+    candidates: Candidates
+    likely: Probabilities
+    log_facing: Tensor  # [sides, 4]: which way each side looks as if it faces
+    turns: Tensor
+    embedded: Tensor
+    traits: Tensor  # [total, 2]: the size of each piece's puzzle, and how much of it is missing
+    layout: Layout
+
+
+class SeamHead(Denoiser):
+    def __init__(self, config: SeamConfig, setting: Setting) -> None:
+        super().__init__()
+        self.keep, self.schedule, self.backend = config.candidates, setting.schedule, setting.backend
+        self.loops = nn.Linear(1, 2 * LOOP_ROUNDS)
+        self.facing = nn.Linear(setting.width // 4, 4)
+        self.embed = nn.Linear(setting.width, config.width)
+        self.state = nn.Linear(3, config.width)
+        self.together = SetTransformer(config.width, config.layers, setting.backend)
+        self.anchor = nn.Linear(config.width, 4)
+        last = nn.Linear(32, SOLVES * len(Knobs._fields))
+        self.knobs = nn.Sequential(nn.Linear(4, 32), nn.GELU(), last)
+        for parameter in (*self.loops.parameters(), *last.parameters()):
+            nn.init.zeros_(parameter)
+
+    def capturable(self, seams: Seams) -> bool:
+        return seams.layout.springs.direct
+
+    def condition(self, features: Features, batch: SetBatch, turns: Tensor | None = None) -> Seams:
+        if features.query is None:
+            raise InputError("the seam denoiser needs encoder.kind=border")
+        with full_precision(batch.device):
+            codes, keep = SideCodes._make(features[1:]), self.keep if self.training else 3 * self.keep
+            candidates = seam_candidates(codes, batch.packing, [one.rotation for one in batch.sets], keep, self.backend)
+            loops = self.loops(torch.ones(1, device=batch.device)).exp().view(LOOP_ROUNDS, 2)
+            likely = seam_probabilities(candidates, batch, loops, self.backend)
+
+            by_side = features.vectors.float().view(batch.packing.total, 4, -1)
+            log_facing = self.facing(by_side.flatten(0, 1)).log_softmax(1)
+            if turns is None:
+                turns = estimate_turns(batch, likely.mates, likely.stages[-1].log_mate, log_facing)
+            directions = directions_of(turns)
+            layout = Layout(batch, likely, directions, self.backend)
+            upright = torch.zeros_like(by_side).scatter(1, directions[..., None].expand_as(by_side), by_side)
+            embedded = self.embed(upright.flatten(1))
+        return Seams(batch, codes, candidates, likely, log_facing, turns, embedded, _traits(batch), layout)
+
+    def forward(self, x_t: Tensor, t: Tensor, seams: Seams) -> list[Tensor]:
+        packing, layout = seams.batch.packing, seams.layout
+        with full_precision(x_t.device):
+            # cell = centre + reach position; and x_t / signal = x_0 + noise, of variance (1 - alpha_bar) / alpha_bar
+            alpha_bar, reach = self.schedule.level(t, packing), seams.batch.extent / 2
+            signal, noisiness, reach_squared = alpha_bar.sqrt(), (1 - alpha_bar) / alpha_bar, reach.square()
+            seen = torch.addcmul(layout.centre, reach, x_t / signal)
+
+            state = self.state(torch.cat([x_t * signal, alpha_bar], 1))
+            guess, log_pull = self.anchor(self.together(seams.embedded + state, packing)).chunk(2, 1)
+            guess = guess.tanh()
+            pull = log_pull.clamp(-_ANCHOR_RANGE, _ANCHOR_RANGE).exp() * (_ANCHOR_STIFFNESS / reach_squared)
+            anchors = layout.pins.plus(pull, torch.addcmul(layout.centre, reach, guess))
+
+            knobs = self._knobs(alpha_bar, noisiness, seams.traits)
+            cells = torch.stack(layout.drafts(seen, noisiness * reach_squared, anchors, knobs))
+            return [guess, *(cells - layout.centre) / reach]
+
+    def _knobs(self, alpha_bar: Tensor, noisiness: Tensor, traits: Tensor) -> list[Knobs]:
+        """They follow the puzzle's traits and the noise, as half the log of its deviation in cells."""
+        noise = torch.add((noisiness * (_USUAL_SIDE / 2) ** 2).log(), traits[:, :1], alpha=2) / 4
+        return knobs_from(self.knobs(torch.cat([noise, alpha_bar, traits], 1)))
+
+    def extra_loss(self, seams: Seams, truth: Truth) -> Tensor:
+        with full_precision(truth.slots.device):
+            true_mates, touches = placed_mates(truth.slots, truth.turns, seams.batch)
+            facing = F.nll_loss(seams.log_facing, directions_of(truth.turns).flatten(), reduction="sum")
+            scoring = scoring_loss(seams.codes, seams.candidates, true_mates, touches)
+            matching = matching_loss(seams.candidates, seams.likely.stages, true_mates, touches)
+            return (scoring + matching + _FACING_WEIGHT * facing) / 4
+
+    def finish(self, solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
+        return finish_boards(solutions, seams.batch.sets, seams.likely, seams.turns, seams.log_facing, patience)
+
+
+def _traits(batch: SetBatch) -> Tensor:
+    """Beyond the sizes met in training, the knobs stay as they were there."""
+    cells = np.array([one.grid.cells for one in batch.sets])
+    size, missing = np.log(cells**0.5 / _USUAL_SIDE).clip(-1, 1), 1 - batch.packing.sizes / cells
+    return batch.packing.spread(np.stack([size, 5 * missing], 1), torch.float32)  # a fifth missing counts as 1

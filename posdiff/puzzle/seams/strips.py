@@ -1,0 +1,135 @@
+"""The strip of pixels behind each side of each piece, turned so that the side faces right."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from posdiff.core.sets import Ints
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.ragged import to_device
+
+DEPTH = 8  # lines of pixels read behind each border
+LONGEST_SIDE = 64  # larger pieces are scaled down to this
+GAP_STATISTICS = 7
+_GAP_PROBES = 1024
+_GAP_DEPTHS = (1, 2, 4)
+_LEAST_DIFFERENCE = 0.004  # about one level of 255
+_MID_GREY = 0.45
+
+
+class Strips(NamedTuple):
+    """Strips run clockwise along their piece. One that is shorter than the rest repeats its last pixels."""
+
+    pixels: Tensor  # [sides, an even length, DEPTH, 3], from the border inwards
+    lengths: Tensor  # [sides, 1]
+    ragged: bool  # whether lengths differ
+
+    def positions(self) -> Tensor:
+        return torch.arange(self.pixels.shape[1], device=self.pixels.device)
+
+    def mirrored(self, along: Tensor) -> Tensor:
+        """[sides, length, channels], as each strip's mate meets it: from its other end."""
+        source = (self.lengths - 1 - self.positions()).clamp(min=0)
+        return along.gather(1, source[..., None].expand_as(along))
+
+    def split(self, sides: int) -> list["Strips"]:
+        parts = zip(self.pixels.split(sides), self.lengths.split(sides), strict=True)
+        return [Strips(*part, self.ragged) for part in parts]
+
+
+class Bucket(NamedTuple):
+    """Sides that are encoded together."""
+
+    sides: Ints
+    strips: Strips
+    families: list[Ints]  # rows of `strips` that may meet each other: a puzzle's, or half of them if it is oblong
+
+
+def buckets(batch: SetBatch) -> Iterator[Bucket]:
+    """A GPU is short of launches, so it gets one padded bucket. A CPU is short of arithmetic: one for each length."""
+    puzzles = [_scaled_down(np.asarray(one.elements)) for one in batch.sets]
+    pixels = to_device(np.concatenate([pieces.reshape(-1, 3) for pieces in puzzles]), batch.device)
+    walks = _walks([pieces.shape[:3] for pieces in puzzles])
+    lengths = walks[:, 3]
+    family = np.repeat(np.arange(len(puzzles)), 4 * np.array(batch.packing.sizes)) * (LONGEST_SIDE + 1) + lengths
+    keys = lengths if batch.device.type == "cpu" else np.zeros_like(lengths)
+    for key in np.unique(keys):
+        sides = np.flatnonzero(keys == key)
+        families = [np.flatnonzero(family[sides] == own) for own in np.unique(family[sides])]
+        yield Bucket(sides, _cut(pixels, walks[sides]), families)
+
+
+def _scaled_down(pieces: NDArray[Any]) -> NDArray[Any]:
+    if max(pieces.shape[1:3]) <= LONGEST_SIDE:
+        return pieces
+    size = [min(side, LONGEST_SIDE) for side in pieces.shape[1:3]]
+    parts = (torch.tensor(pieces[first : first + 16], dtype=torch.float32) for first in range(0, len(pieces), 16))
+    return torch.cat(
+        [F.interpolate(x.permute(0, 3, 1, 2), size, mode="area").permute(0, 2, 3, 1) for x in parts]
+    ).numpy()
+
+
+def _walks(shapes: Sequence[tuple[int, ...]]) -> NDArray[np.int32]:
+    """[sides, 4], in pixels laid end to end: a side's first, its steps along and inwards, and its length."""
+    walks, start = [], 0
+    for count, height, width in shapes:
+        area = height * width
+        right, down = (width - 1, width, -1, height), (area - 1, -1, -width, width)
+        left, up = (area - width, -width, 1, height), (0, 1, width, width)
+        own = np.tile([right, down, left, up], (count, 1, 1))
+        own[:, :, 0] += start + area * np.arange(count)[:, None]
+        walks.append(own.reshape(-1, 4))
+        start += count * area
+    return np.concatenate(walks, dtype=np.int32)
+
+
+def _cut(pixels: Tensor, walks: NDArray[np.int32]) -> Strips:
+    shortest, longest = int(walks[:, 3].min()), int(walks[:, 3].max())
+    first, along, inwards, lengths = to_device(walks, pixels.device).split(1, 1)
+    counted = torch.arange(max(longest + longest % 2, DEPTH), dtype=torch.int32, device=pixels.device)
+    border = first + along * counted[: longest + longest % 2].minimum(lengths - 1)
+    at = border[:, :, None] + (inwards * counted[:DEPTH])[:, None]
+    strips = pixels.index_select(0, at.flatten()).view(*at.shape, 3)
+    return Strips(strips.div(255).sub_(_MID_GREY), lengths, shortest < longest)
+
+
+def gap_statistics(bucket: Bucket) -> Tensor:
+    """[sides, GAP_STATISTICS]: how worn and how noisy each side's puzzle is.
+
+    No one piece shows that its border was cut away. But then even the best mate of a side differs
+    from it as much as lines deep inside the piece do. With d(a, b) = |a - b| + floor:
+
+        ratio(depth) = log(d(border, best mate) / d(border, line at that depth))
+    """
+    strips, device = bucket.strips, bucket.strips.pixels.device
+    strides = [-(-len(family) // _GAP_PROBES) | 1 for family in bucket.families]  # odd, to probe all directions
+    probed = [family[::stride] for family, stride in zip(bucket.families, strides, strict=True)]
+    counts = np.array([len(family) for family in probed])
+    shares = to_device((np.arange(counts.max()) < counts[:, None]) / counts[:, None], device, torch.float32)
+    family_of = np.empty(len(bucket.sides), np.int64)
+    for index, family in enumerate(bucket.families):
+        family_of[family] = index
+
+    real = (strips.positions() < strips.lengths)[..., None]
+    border = strips.pixels[:, :, 0]
+    lines = torch.stack([border, *(strips.pixels[:, :, depth] for depth in _GAP_DEPTHS)], 1) * real[:, None]
+    probes = _by_family(lines.flatten(2), probed)
+    mates = _by_family((strips.mirrored(border) * real).flatten(1), bucket.families)
+    floor = _LEAST_DIFFERENCE * _by_family(3 * strips.lengths, [family[:1] for family in probed]).sqrt()
+    best = torch.cdist(probes[:, :, 0], mates).amin(2, keepdim=True) + floor
+    inside = (probes[:, :, 1:] - probes[:, :, :1]).norm(dim=3) + floor
+    # Each is scaled or shifted to be of about unit size.
+    ratios, roughness = 3 * (best / inside).log(), (inside[:, :, :1] / floor).log() - 2
+    means = (torch.cat([ratios, ratios.clamp(min=0), roughness], 2) * shares[..., None]).sum(1)
+    return means.index_select(0, to_device(family_of, device))
+
+
+def _by_family(per_side: Tensor, families: Sequence[Ints]) -> Tensor:
+    """[families, most sides, ...]. A smaller family repeats itself."""
+    rows = np.stack([np.resize(family, max(map(len, families))) for family in families])
+    return per_side.index_select(0, to_device(rows.ravel(), per_side.device)).unflatten(0, rows.shape)

@@ -1,0 +1,1 @@
+"""From sentences and captioned images to vectors."""

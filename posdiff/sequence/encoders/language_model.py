@@ -1,0 +1,181 @@
+"""A frozen Hugging Face model that reads each sentence alone. Its weights are never saved."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from posdiff.core.errors import InputError
+from posdiff.core.method import EncoderConfig
+from posdiff.io.console import log
+from posdiff.nn.encoder import Whereabouts
+from posdiff.nn.hardware import full_precision, has_fast_bf16
+from posdiff.nn.pretrained import cache_key, fetching, folder_revision
+from posdiff.nn.ragged import to_device
+
+
+class Family(NamedTuple):
+    """Where a kind of model keeps what `TextLayer` can take over."""
+
+    stack: str
+    mlp_width: str  # in its config
+    query: str
+    key: str
+    value: str
+    renamed: dict[str, str]  # TextLayer's name for each other part
+
+
+_BERT = Family(
+    "encoder.layer", "intermediate_size", "attention.self.query", "attention.self.key", "attention.self.value",
+    {"attention.output.dense": "merge", "attention.output.LayerNorm": "attention_norm", "intermediate.dense": "up",
+     "output.dense": "down", "output.LayerNorm": "mlp_norm"},
+)  # fmt: skip
+_BART = Family(
+    "layers", "encoder_ffn_dim", "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj",
+    {"self_attn.out_proj": "merge", "self_attn_layer_norm": "attention_norm", "fc1": "up", "fc2": "down",
+     "final_layer_norm": "mlp_norm"},
+)  # fmt: skip
+_DISTILBERT = Family(
+    "transformer.layer", "hidden_dim", "attention.q_lin", "attention.k_lin", "attention.v_lin",
+    {"attention.out_lin": "merge", "sa_layer_norm": "attention_norm", "ffn.lin1": "up", "ffn.lin2": "down",
+     "output_layer_norm": "mlp_norm"},
+)  # fmt: skip
+_FAMILIES = {"bart": _BART, "distilbert": _DISTILBERT}
+_FAMILIES |= dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-roberta"), _BERT)
+_TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
+
+
+def _transformers() -> Any:
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+class PretrainedTextConfig(EncoderConfig):
+    model: str  # a Hugging Face name or a folder
+    revision: str = "main"
+    max_tokens: int = Field(64, ge=4)  # longer sentences are cut
+
+    reads = ("text",)
+
+    def pinned(self) -> Self:
+        if Path(self.model).is_dir():
+            return self.model_copy(update={"model": str(Path(self.model).absolute())})
+        return self.model_copy(update={"revision": LanguageModel(self).revision})
+
+
+class LanguageModel(Whereabouts):
+    def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
+        super().__init__()
+        self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
+        self.architecture = self._load("AutoConfig")
+        self._warned = False
+        self._networks: dict[torch.device, Any] = {}
+        if top_layers_cut:
+            family, depth = self.architecture.model_type, self.architecture.num_hidden_layers
+            if family not in _FAMILIES or decoder:
+                raise InputError(
+                    f"encoder.tuned_layers needs an encoder of the families {', '.join(sorted(_FAMILIES))}; "
+                    f"for '{config.model}' set it to 0 and use encoder.new_layers"
+                )
+            if top_layers_cut > depth:
+                raise InputError(f"encoder.tuned_layers is {top_layers_cut}, but '{config.model}' has {depth} layers")
+
+    def _load(self, auto_class: str, **options: Any) -> Any:
+        with fetching(self.config.model):
+            loader = getattr(_transformers(), auto_class)
+            return loader.from_pretrained(
+                self.config.model, revision=self.config.revision, trust_remote_code=False, **options
+            )
+
+    @cached_property
+    def revision(self) -> str:
+        if Path(self.config.model).is_dir():
+            return folder_revision(Path(self.config.model))
+        with fetching(self.config.model):
+            snapshot = _transformers().utils.cached_file(
+                self.config.model, "config.json", revision=self.config.revision
+            )
+        return Path(snapshot).parent.name
+
+    def key(self, *use: object) -> str:
+        settings = (self.config.max_tokens, self.top_layers_cut, self.decoder, *use)
+        return cache_key(self.config.model, self.revision, *settings)
+
+    def _whole_network(self) -> Any:
+        network = self._load("AutoModel", dtype=torch.float32)
+        return network.get_encoder() if self.architecture.is_encoder_decoder and not self.decoder else network
+
+    @property
+    def family(self) -> Family:
+        return _FAMILIES[self.architecture.model_type]
+
+    def top_layers(self) -> Iterator[dict[str, Tensor]]:
+        """The weights of each layer that is cut, under TextLayer's names."""
+        family = self.family
+        for layer in self._whole_network().get_submodule(family.stack)[-self.top_layers_cut :]:
+            theirs, ours = layer.state_dict(), {}
+            for kind in ("weight", "bias"):
+                projections = [theirs.pop(f"{name}.{kind}") for name in (family.query, family.key, family.value)]
+                ours[f"project.{kind}"] = torch.cat(projections)
+                ours |= {f"{new}.{kind}": theirs.pop(f"{old}.{kind}") for old, new in family.renamed.items()}
+            if theirs:
+                raise InputError(f"the layers of '{self.config.model}' cannot be tuned, as they have {min(theirs)}")
+            yield ours
+
+    def network(self) -> Any:
+        """Loaded on first use, and again after a move, as each device has its own precision."""
+        if self.device not in self._networks:
+            network, dtype = self._whole_network(), torch.bfloat16 if has_fast_bf16(self.device) else None
+            if self.top_layers_cut:
+                del network.get_submodule(self.family.stack)[-self.top_layers_cut :]
+            self._networks = {self.device: network.eval().requires_grad_(False).to(self.device, dtype)}
+        return self._networks[self.device]
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
+
+    def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
+        limit = min(self.config.max_tokens, self.tokenizer.model_max_length)
+        ids = self.tokenizer(list(sentences), truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
+        if not self._warned and any(len(tokens) == limit for tokens in ids):
+            self._warned = True
+            log.warning(f"only the first {limit} tokens of a sentence are read (encoder.max_tokens)")
+        return [tokens or [self.tokenizer.unk_token_id or 0] for tokens in ids]
+
+    @torch.no_grad()
+    def states(self, sentences: Sequence[str]) -> list[Tensor]:
+        """bf16 [tokens, width] on the host, for each."""
+        distinct = list(dict.fromkeys(sentences))
+        ids, found = self.token_ids(distinct), dict[str, Tensor]()
+        for indices in self._passes([len(tokens) for tokens in ids]):
+            states = self._read([ids[index] for index in indices])
+            found |= {distinct[index]: own[: len(ids[index])] for index, own in zip(indices, states, strict=True)}
+        return [found[sentence] for sentence in sentences]
+
+    def _passes(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        """Longest first. A CPU is spared padding; a GPU is spared launches, so there unequal lengths share a pass."""
+        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+        for _, same in groupby(order, lambda index: lengths[index] if self.device.type == "cpu" else 0):
+            left = list(same)
+            while left:
+                count = max(1, _TOKENS_PER_PASS.get(self.device.type, _TOKENS_PER_PASS["cpu"]) // lengths[left[0]])
+                yield left[:count]
+                del left[:count]
+
+    def _read(self, ids: Sequence[list[int]]) -> Tensor:
+        longest, pad = len(ids[0]), self.tokenizer.pad_token_id or 0
+        inputs: dict[str, Any] = {"input_ids": [own + [pad] * (longest - len(own)) for own in ids]}
+        if len(ids[-1]) < longest:
+            inputs["attention_mask"] = [[1] * len(own) + [0] * (longest - len(own)) for own in ids]
+        with full_precision(self.device):
+            out = self.network()(**{name: to_device(values, self.device) for name, values in inputs.items()})
+        return out.last_hidden_state.to("cpu", torch.bfloat16)

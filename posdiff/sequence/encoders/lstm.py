@@ -1,0 +1,42 @@
+"""An LSTM over a language model's frozen word vectors: the encoder of Sort Story's position embedding."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from posdiff.core.backend import Backend
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.encoder import Encoder, Features
+from posdiff.nn.hardware import full_precision
+from posdiff.nn.ragged import to_device
+from posdiff.sequence.encoders.language_model import LanguageModel, PretrainedTextConfig
+
+
+class LstmConfig(PretrainedTextConfig):
+    kind: Literal["lstm"] = "lstm"
+    width: int = Field(128, gt=0)
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+    def build(self, backend: Backend) -> "LstmEncoder":
+        return LstmEncoder(self)
+
+
+class LstmEncoder(Encoder):
+    def __init__(self, config: LstmConfig) -> None:
+        super().__init__()
+        self.width = config.width
+        self.language_model = LanguageModel(config)
+        words = self.language_model.network().get_input_embeddings().embedding_dim
+        self.prepare = nn.Sequential(nn.LayerNorm(words), nn.Dropout(config.dropout))
+        self.lstm = nn.LSTM(words, config.width, batch_first=True)
+
+    def forward(self, batch: SetBatch) -> Features:
+        ids = [torch.tensor(tokens) for tokens in self.language_model.token_ids(batch.elements())]
+        table = self.language_model.network().get_input_embeddings().weight
+        words = table[to_device(nn.utils.rnn.pad_sequence(ids, batch_first=True), table.device)]
+        with full_precision(batch.device):
+            states, _ = self.lstm(self.prepare(words.float()))
+        last = batch.packing.tensor([len(tokens) - 1 for tokens in ids])  # padding comes after it, so is never seen
+        return Features(states.gather(1, last[:, None, None].expand(-1, 1, self.width))[:, 0])

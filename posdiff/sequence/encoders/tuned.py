@@ -1,0 +1,133 @@
+"""Sentences: a frozen language model, then trained Transformer layers, then pooling."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, Self
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from posdiff.core.backend import Backend
+from posdiff.core.errors import InputError
+from posdiff.core.method import Frozen
+from posdiff.nn import ops
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.blocks import Standardise
+from posdiff.nn.encoder import Encoder, Features
+from posdiff.nn.hardware import has_fast_bf16
+from posdiff.nn.ragged import Packing, to_device
+from posdiff.sequence.encoders.language_model import LanguageModel, PretrainedTextConfig
+
+NEW_HEADS, NEW_MLP_WIDTH = 8, 2048
+
+
+class TextConfig(PretrainedTextConfig):
+    kind: Literal["text"] = "text"
+    decoder: bool = False  # also run an encoder-decoder's decoder, as the paper does
+    tuned_layers: int = Field(0, ge=0)  # the model's own top layers, trained
+    new_layers: int = Field(0, ge=0)  # fresh layers above those
+    joint: bool = False  # trained layers also attend across the sentences of a set
+    pool: Literal["first", "mean", "both"] = "mean"
+    dropout: float = Field(0.0, ge=0, lt=1)  # in the trained layers; without any, on the output
+    companion: "TextConfig | None" = None  # a second encoder, whose vectors are joined to these
+
+    def build(self, backend: Backend) -> "TextEncoder":
+        return TextEncoder(self, backend)
+
+    def pinned(self) -> Self:
+        return super().pinned().model_copy(update={"companion": self.companion and self.companion.pinned()})
+
+
+class TextLayer(nn.Module):
+    """A BERT layer on packed tokens.
+
+    When joint, each head blends attention within its sentence with attention over the whole set.
+    Positions restart in every sentence, so nothing here can tell which sentence came first.
+    """
+
+    def __init__(self, width: int, heads: int, mlp_width: int, config: TextConfig, backend: Backend) -> None:
+        super().__init__()
+        if width % heads:
+            raise InputError(f"'{config.model}' is {width} wide, which {heads} heads do not divide")
+        self.heads, self.backend = heads, backend
+        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, mlp_width), nn.Linear(mlp_width, width)
+        self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.reach = nn.Linear(width, heads) if config.joint else None
+        if self.reach is not None:
+            nn.init.zeros_(self.reach.weight)
+            nn.init.zeros_(self.reach.bias)
+
+    def forward(self, x: Tensor, sentences: Packing, sets: Packing) -> Tensor:
+        q, k, v = self.project(x).view(len(x), 3, self.heads, -1).unbind(1)
+        attended = ops.attend(q, k, v, sentences, self.backend)
+        if self.reach is not None:
+            attended = attended.lerp(ops.attend(q, k, v, sets, self.backend), self.reach(x).sigmoid()[..., None])
+        x = self.attention_norm(x + self.dropout(self.merge(attended.flatten(1))))
+        return self.mlp_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
+
+
+class TextEncoder(Encoder):
+    def __init__(self, config: TextConfig, backend: Backend) -> None:
+        super().__init__()
+        self.config, self.backend = config, backend
+        self.language_model = LanguageModel(config, config.tuned_layers, config.decoder)
+        shape = self.language_model.architecture
+        sizes = [(NEW_HEADS, NEW_MLP_WIDTH)] * config.new_layers
+        if config.tuned_layers:
+            mlp_width = getattr(shape, self.language_model.family.mlp_width)
+            sizes = [(shape.num_attention_heads, mlp_width)] * config.tuned_layers + sizes
+        self.layers = nn.ModuleList(TextLayer(shape.hidden_size, *size, config, backend) for size in sizes)
+        self.companion = None if config.companion is None else config.companion.build(backend)
+        self.width = shape.hidden_size * (2 if config.pool == "both" else 1)
+        self.standardise = nn.Identity() if sizes else Standardise(self.width)
+        if self.companion is not None:
+            self.width += self.companion.width
+
+    def load_pretrained(self) -> None:
+        if self.companion is not None:
+            self.companion.load_pretrained()
+        if self.config.tuned_layers:
+            for own, source in zip(self.layers, self.language_model.top_layers(), strict=False):
+                own.load_state_dict(own.state_dict() | source)  # `reach` is ours alone
+
+    @cached_property
+    def _frozen(self) -> Frozen:
+        if self.layers:
+            return Frozen(self.language_model.key(), self.language_model.states)
+        return Frozen(self.language_model.key(self.config.pool), self._pooled_states)
+
+    def frozen(self) -> list[Frozen]:
+        return [self._frozen, *([] if self.companion is None else self.companion.frozen())]
+
+    def _pooled_states(self, sentences: Sequence[str]) -> Sequence[Tensor]:
+        states = self.language_model.states(sentences)
+        return self._pool(torch.cat(states).float(), Packing(map(len, states))).split(1)
+
+    def _pool(self, tokens: Tensor, sentences: Packing) -> Tensor:
+        mean, first = sentences.mean(tokens), tokens.index_select(0, sentences.tensor(sentences.offsets[:-1]))
+        return {"mean": mean, "first": first, "both": torch.cat([mean, first], 1)}[self.config.pool]
+
+    def forward(self, batch: SetBatch) -> Features:
+        vectors = self._own_vectors(batch)
+        return Features(vectors if self.companion is None else torch.cat([vectors, self.companion(batch).vectors], 1))
+
+    def _own_vectors(self, batch: SetBatch) -> Tensor:
+        states = batch.features(*self._frozen)
+        x = to_device(torch.cat(states), batch.device).float()
+        if not self.layers:
+            return F.dropout(self.standardise(x), self.config.dropout, self.training)
+        sentences = Packing(map(len, states), batch.device)
+        ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
+        sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
+        # Solving has no engine to choose a precision, and takes that of the frozen layers below.
+        fast = not self.training and has_fast_bf16(batch.device) and self.backend != "triton"
+        with torch.autocast(batch.device.type, torch.bfloat16) if fast else nullcontext():
+            for layer in self.layers:
+                x = layer(x, sentences, sets)
+        return self._pool(x.float(), sentences)

@@ -1,0 +1,2 @@
+task: {kind: puzzle}
+method: {kind: classical, solver: pomeranz}

@@ -1,0 +1,63 @@
+import json
+import random
+
+import pytest
+from PIL import Image
+
+from posdiff.io.shards import metadata
+from posdiff.io.sources import open_source
+from posdiff.sequence.readers.unordered import read_pages
+from support import cli, page, story, succeed
+
+TEXT, ORDER = story(random.Random(7)), [3, 0, 4, 2, 1]
+
+
+def test_order_shows_confidence_and_next_best_orders_as_plain_text(corpus, tmp_path):
+    (file := tmp_path / "text.txt").write_text("".join(f" {TEXT[index]}\r\n\r\n" for index in ORDER), "utf-16")
+    model = ["--model", corpus.model("sentences/cpu")]
+    found = json.loads(succeed("order", file, *model, "--json", "--animation", tmp_path / "steps.gif").out)
+    assert (found["slots"], found["ordered"], len(found["alternatives"])) == (ORDER, TEXT, 3)
+    assert Image.open(tmp_path / "steps.gif").n_frames > 3
+    file.write_text("first the [red]cat $x^$ \x1b[2J\nfinally the dog\n")
+    shown = succeed("order", file, *model, "--positions", tmp_path / "positions.png").out
+    assert "%  first the [red]cat $x^$ \\x1b[2J\n" in shown
+    assert shown.endswith("next best: 2 1\n")
+
+
+@pytest.mark.parametrize(("header", "form"), [("", "{}\t{}"), ("image,caption\n", '"{}","{}"')])
+def test_order_reads_images_with_captions(corpus, tmp_path, header, form):
+    for index in ORDER:
+        page(index).save(tmp_path / f"page {index}.png")
+    (file := tmp_path / "story.txt").write_text(
+        header + "".join(form.format(f"page {i}.png", TEXT[i]) + "\n" for i in ORDER)
+    )
+    assert json.loads(succeed("order", file, "--model", corpus.model("story"), "--json").out)["slots"] == ORDER
+    (tmp_path / "page 0.png").unlink()
+    assert "page 0.png: No such file" in cli("order", file, "--model", corpus.model("story")).err
+
+
+def test_pages_come_from_the_named_columns_of_a_table(tmp_path):
+    page(0).save(tmp_path / "a.png")
+    (tmp_path / "story.csv").write_text('Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n')
+    ((shown, (image, caption)),) = read_pages(tmp_path / "story.csv")
+    assert (shown, image.size, caption) == ("a.png One; two three", page(0).size, "One; two\nthree")
+
+
+def test_evaluate_scores_a_model_and_refuses_another_tasks_shards(corpus):
+    result = json.loads(succeed("evaluate", corpus.model("sentences/cpu"), corpus.sentences, "--json").out)["all"]
+    assert result["sets"] == 30
+    assert result["metrics"]["tau"]["low"] > 0.8
+    assert "packed for the task 'sentences'" in cli("evaluate", "gallagher", corpus.sentences).err
+
+
+def test_evaluate_scores_another_systems_predictions(corpus, tmp_path):
+    records = [metadata(record) for record in open_source(str(corpus.sentences), None)]
+    rows = [{"name": record["name"], "slots": list(range(len(record["sentences"])))[::-1]} for record in records]
+
+    def evaluate(rows):
+        (tmp_path / "theirs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return cli("evaluate", tmp_path / "theirs.jsonl", corpus.sentences, "--json")
+
+    assert json.loads(evaluate(rows[::-1]).out)["all"]["metrics"]["tau"]["mean"] == -1
+    assert "29 predictions" in evaluate(rows[1:]).err
+    assert "line 1: slots must hold each rank" in evaluate([rows[0] | {"slots": [0, 0, 1]}, *rows[1:]]).err

@@ -1,0 +1,72 @@
+import pytest
+
+from posdiff import InputError, registry
+from posdiff.config.loading import BUNDLED, as_yaml, load_run_config
+from posdiff.core.grid import Grid
+from posdiff.solver import load
+
+
+@pytest.mark.parametrize("path", sorted(BUNDLED.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_bundled_config_survives_being_printed_and_read(path, tmp_path):
+    config = load_run_config([str(path)])
+    (tmp_path / "config.yaml").write_text(as_yaml(config))
+    assert load_run_config([str(tmp_path / "config.yaml")]) == config
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_values_mean_what_people_mean(tmp_path, encoding):
+    text = "extends: puzzle/cpu\r\ntrain: {lr: 1e-4, steps: 010}\r\ntask: {grids: [12X12, 6×8]}\r\nout: no # é\r\n"
+    (tmp_path / "my.yaml").write_bytes(text.encode(encoding))
+    config = load_run_config([str(tmp_path / "my.yaml"), "data.train=a #1/{0..3}.tar", "data.val=null"])
+    assert (config.train.lr, config.train.steps, config.out) == (1e-4, 10, "no")
+    assert config.task.grids == (Grid(12, 12), Grid(6, 8))
+    assert (config.data.train, config.data.val) == (("a #1/{0..3}.tar",), None)
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("train.setps=3", "unknown key 'train.setps'; did you mean 'steps'"),
+        ("encoder.blcoks=3", "unknown key 'encoder.blcoks'"),
+        ("train.steps=many", "train.steps: input should be a valid integer"),
+        ("train.lr=nan", "finite"),
+        ("task.grids=12y12", "such as 12x16"),
+        ("task.erosion=13", "too small"),
+        ("method.kind=magic", "installed ones are diffusion"),
+        ("task.kind=sentences", "cannot read the elements"),
+        ("train={optimiser: adafactor, zero: 1}", "flattens parameters"),
+        ("encoder=null", "the method 'diffusion' needs the `encoder` section"),
+        ("method={kind: classical, solver: gallagher}", "takes no `encoder` section"),
+        ("missing.yaml", "does not exist"),
+    ],
+)
+def test_mistakes_are_named(argument, message):
+    with pytest.raises(InputError, match=message):
+        load_run_config([argument])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\nseed: 2", "line 2.*twice"),
+        ("a: [", "line 1"),
+        ("", "keys and values"),
+        ("extends: my.yaml", "itself"),
+    ],
+)
+def test_broken_files_are_named(tmp_path, text, message):
+    (tmp_path / "my.yaml").write_text(text)
+    with pytest.raises(InputError, match=rf"my\.yaml.*{message}"):
+        load_run_config([str(tmp_path / "my.yaml")])
+
+
+def test_a_method_without_weights_is_not_trained_and_one_with_weights_is_not_loaded_from_yaml():
+    with pytest.raises(InputError, match="no weights to train"):
+        load_run_config(["method={kind: classical, solver: gallagher}", "encoder=null", "denoiser=null"])
+    with pytest.raises(InputError, match="needs weights"):
+        load(BUNDLED / "puzzle/cpu.yaml")
+
+
+def test_each_registered_kind_is_the_kind_that_its_config_has():
+    for part, kinds in registry.KINDS.items():
+        assert [registry.config_class(part, kind).model_fields["kind"].default for kind in kinds] == list(kinds)

@@ -1,0 +1,118 @@
+import json
+import shutil
+
+import pytest
+
+from posdiff.io.shards import metadata, name_of
+from posdiff.io.sources import open_source
+from support import cli, page, succeed
+
+
+def names(folder):
+    return [name_of(record) for record in open_source(str(folder), None)]
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    (folder := tmp_path / "pictures/nested").mkdir(parents=True)
+    for index in range(10):
+        page(index % 5).save(folder / f"st. jean.{index}.png")
+    return folder.parent
+
+
+def test_shards_are_reproducible_and_keep_dotted_names(pictures, tmp_path):
+    for out in ("a", "b #1?"):
+        succeed("pack", "puzzle", pictures, "--out", tmp_path / out, "--shard-samples", 4)
+    assert (tmp_path / "a/manifest.json").read_text() == (tmp_path / "b #1?/manifest.json").read_text()
+    assert names(tmp_path / "b #1?") == [f"nested/st. jean.{index}.png" for index in range(10)]
+
+
+def test_seeded_splits_are_disjoint_and_report_overlap(pictures, tmp_path):
+    ran = succeed("pack", "puzzle", pictures, "--out", tmp_path / "out", "--split", "0.6,0.2,0.2")
+    splits = [names(tmp_path / "out" / split) for split in ("train", "val", "test")]
+    assert list(map(len, splits)) == [6, 2, 2]
+    assert len({name for split in splits for name in split}) == 10
+    ran = succeed("pack", "puzzle", pictures, "--out", tmp_path / "halves", "--split", "a=1,b=1", "--in-order")
+    assert ran.out.endswith("b: 5 samples\n")
+    assert "overlap" in ran.out.splitlines()[-1]
+
+
+def test_lists_choose_by_bare_name(pictures, tmp_path):
+    (tmp_path / "train.txt").write_text("\ufeffst. jean.3.png\r\n\r\nnested\\st. jean.1.png\r\n")
+    ran = succeed("pack", "puzzle", pictures, "--out", tmp_path / "out", "--list", f"train={tmp_path}/train.txt")
+    assert names(tmp_path / "out/train") == ["nested/st. jean.3.png", "nested/st. jean.1.png"]
+    assert "dropped 8: in no list" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [([], "bad.jpg"), (["--skip-bad", "--split", "100,1"], "'val' has no usable"), (["--split", "x"], "shares")],
+)
+def test_a_failure_leaves_nothing_behind(pictures, tmp_path, options, message):
+    (pictures / "bad.jpg").write_text("not a picture")
+    ran = cli("pack", "puzzle", pictures, "--out", tmp_path / "new/out", *options)
+    assert ran.status == 2
+    assert message in ran.err
+    assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
+
+
+def test_missing_input_and_existing_output_are_refused(pictures, tmp_path):
+    assert "does not exist" in cli("pack", "puzzle", tmp_path / "gone", "--out", tmp_path / "out").err
+    assert "already exists" in cli("pack", "puzzle", pictures, "--out", pictures).err
+
+
+def test_dropped_texts_are_counted_by_reason(tmp_path):
+    (tmp_path / "texts.txt").write_text("a <eos> b\nalone\n" + "x <eos> " * 600 + "\n")
+    succeed("pack", "sentences", tmp_path / "texts.txt", "--out", tmp_path / "out")
+    dropped = json.loads((tmp_path / "out/manifest.json").read_text())["dropped"]
+    assert [(reason.split(" (")[0], count) for reason, count in dropped.items()] == [
+        ("only one sentence", 1),
+        ("more than 512 sentences", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"original_text": None, "text": ""}, "dropped 1: empty caption"),
+        ({"worker_arranged_photo_order": float("inf")}, "annotation 1 is not in the story-in-sequence layout"),
+    ],
+)
+def test_a_bad_annotation_is_counted_or_named(corpus, tmp_path, change, message):
+    annotations, images = corpus.story_files
+    document = json.loads(annotations.read_text())
+    document["annotations"][0][0] |= change
+    (tmp_path / "sis.json").write_text(json.dumps(document))
+    ran = cli("pack", "story", tmp_path / "sis.json", "--images", images, "--out", tmp_path / "out")
+    assert message in ran.out + ran.err
+
+
+def test_stories_keep_their_order_and_albums_and_count_missing_images(corpus, tmp_path):
+    annotations, images = corpus.story_files
+    document = json.loads(annotations.read_text())
+    document["annotations"][0][0]["photo_flickr_id"] = "gone"
+    (tmp_path / "sis.json").write_text(json.dumps(document))
+    shutil.copytree(images, tmp_path / "images")
+    ran = succeed(
+        "pack",
+        "story",
+        tmp_path / "sis.json",
+        "--images",
+        tmp_path / "images",
+        "--out",
+        tmp_path / "out",
+        "--split",
+        "1,1",
+    )
+    assert "dropped 1: missing image" in ran.out
+    train, val = (
+        [metadata(one) for one in open_source(str(tmp_path / "out" / split), "story")] for split in ("train", "val")
+    )
+    assert not {one["group"] for one in train} & {one["group"] for one in val}
+    assert [sentence.split()[0] for sentence in train[0]["sentences"]] == [
+        "first",
+        "second",
+        "then",
+        "later",
+        "finally",
+    ]

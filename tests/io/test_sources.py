@@ -1,0 +1,114 @@
+import http.server
+import json
+import pickle
+import shutil
+import threading
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from posdiff import InputError
+from posdiff.io import fetch
+from posdiff.io.images import encode_image
+from posdiff.io.shards import name_of, write_shard
+from posdiff.io.sources import open_source
+from support import page, succeed
+
+NAMES = [f"{index}.png" for index in range(11)]
+
+
+def names(source, **options):
+    return [name_of(record) for record in open_source(str(source), "puzzle", **options)]
+
+
+@pytest.fixture
+def shards(corpus, tmp_path):
+    return Path(shutil.copytree(corpus.puzzles, tmp_path / "shards"))
+
+
+@pytest.mark.parametrize("pattern", ["", "/shard-{000000..000002}.tar", "/*.tar", "/*", "/manifest.json"])
+def test_folders_braces_and_globs(shards, pattern):
+    assert names(f"{shards}{pattern}") == NAMES
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+@pytest.mark.parametrize("damage", ["cut at a record", "cut anywhere", "header bit"])
+def test_a_damaged_shard_is_named(shards, manifest, damage):
+    path = shards / "shard-000001.tar"
+    data = bytearray(path.read_bytes())
+    second = data.index(b"000000005.")
+    if damage == "header bit":
+        data[second + 2] ^= 1
+    path.write_bytes(data[: {"cut at a record": second, "cut anywhere": 3000}.get(damage)])
+    if not manifest:
+        (shards / "manifest.json").unlink()
+    with pytest.raises(InputError, match=r"shard-000001\.tar is damaged"):
+        names(shards)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_other_tools_shards_are_read_and_nothing_is_unpickled(tmp_path):
+    fields = {
+        "jpg": encode_image(page(1).resize((64, 64)), "jpg"),
+        "json": b"[1]",
+        "txt": b"a",
+        "pkl": pickle.dumps(Trap(tmp_path / "ran")),
+    }
+    write_shard(tmp_path / "00000.tar", [{"__key__": str(index), **fields} for index in range(3)])
+    assert json.loads(succeed("evaluate", "gallagher", tmp_path, "task.grids=2", "--json").out)["2x2"]["sets"] == 3
+    assert not (tmp_path / "ran").exists()
+
+
+def test_pipe_needs_permission_and_a_failed_one_is_an_error(shards, tmp_path):
+    with pytest.raises(InputError, match="allow_pipe"):
+        names(f"pipe:touch {tmp_path}/ran")
+    assert not (tmp_path / "ran").exists()
+    assert names(f"pipe:cat {shards}/shard-000000.tar", allow_pipe=True) == NAMES[:4]
+    with pytest.raises(InputError, match="status 3"):
+        names(f"pipe:cat {shards}/shard-000000.tar; exit 3", allow_pipe=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [('"shard-000000', '"../shard-000000', "bad entry"),
+     ('"format_version": 1', '"format_version": 2', "newer posdiff"),
+     ('"puzzle"', '"story"', "packed for the task 'story'"),
+     ('"shards"', '"files"', "not a posdiff manifest")],
+)  # fmt: skip
+def test_manifests_that_cannot_be_followed(shards, old, new, message):
+    (shards / "manifest.json").write_text((shards / "manifest.json").read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        names(shards)
+
+
+def test_downloads_are_retried_but_not_found_is_final(shards, monkeypatch):
+    requests = []
+
+    class Flaky(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            if "gone" in self.path or requests.count(self.path) > 2:
+                return super().do_GET()
+            self.send_response(503 if requests.count(self.path) == 1 else 200)
+            self.send_header("Content-Length", "1000")  # and then nothing comes
+            return self.end_headers()
+
+    monkeypatch.setattr(fetch, "FIRST_PAUSE", 0)
+    with http.server.HTTPServer(("127.0.0.1", 0), partial(Flaky, directory=shards)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            assert names(url) == names(f"{url}/shard-00000{{0,1,2}}.tar") == NAMES
+            with pytest.raises(InputError, match=r"gone\.tar.*404"):
+                names(f"{url}/gone.tar")
+        finally:
+            server.shutdown()
+    assert requests.count("/gone.tar") == 1

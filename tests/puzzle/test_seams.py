@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+import posdiff
+from posdiff.core.sets import ElementSet
+from posdiff.nn.batch import SetBatch
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams import springs
+from support import puzzle
+
+
+@pytest.fixture(scope="module")
+def model():
+    return posdiff.load("puzzle", device="cpu").method
+
+
+def spring_system():
+    packing = Packing([5, 7, 5, 9])
+    others = packing.start_of[:, None] + torch.randint(5, (26, 3))
+    inputs = [torch.rand(26, width, dtype=torch.float64).add(0.1).requires_grad_() for width in (3, 2, 2)]
+    return others, packing, inputs
+
+
+def test_spring_gradients_are_right():
+    others, packing, inputs = spring_system()
+    assert torch.autograd.gradcheck(lambda *parts: springs.Springs(others, packing).settle(*parts, parts[1]), inputs)
+
+
+@pytest.mark.parametrize(("setting", "value"), [("DIRECT_LIMIT", 9), ("_MOST_ENTRIES", 100), ("DIRECT_LIMIT", 0)])
+def test_padded_grouped_and_iterative_solves_minimise_the_energy(monkeypatch, setting, value):
+    others, packing, (stiffness, load, pull) = spring_system()
+    monkeypatch.setattr(springs, setting, value)
+    x = springs.Springs(others, packing).settle(stiffness, load, pull, torch.zeros(26, 2)).detach().requires_grad_()
+    energy = (stiffness * (x[others] - x[:, None]).square().sum(2)).sum() + (pull * x**2 - 2 * load * x).sum()
+    assert torch.autograd.grad(energy, x)[0].abs().max() < (1e-9 if value else 0.02)
+
+
+def test_turning_pieces_only_renames_their_sides(model):
+    given = puzzle("3x3", "16x24").given
+    turned = ElementSet(np.rot90(given.elements, 2, (1, 2)), given.grid)
+    before, after = (model.encoder(SetBatch([one])).sides.key for one in (given, turned))
+    torch.testing.assert_close(after, before.roll(2, 1), atol=0.5, rtol=0.1)
+
+
+def test_other_puzzles_in_the_batch_do_not_matter(model):
+    examples = [puzzle("4x7", "20x28"), puzzle("6x6", rotation=True), puzzle("6x6", missing=0.1), puzzle("1x1")]
+    together = model.solve(SetBatch([example.given for example in examples]))
+    for example, solution in zip(examples, together, strict=True):
+        (alone,) = model.solve(SetBatch([example.given]))
+        assert (alone.slots.tolist(), alone.turns.tolist()) == (solution.slots.tolist(), solution.turns.tolist())
+
+
+def test_the_network_cannot_see_the_order_of_its_input(model):
+    given, order = puzzle("5x6").given, np.random.default_rng(1).permutation(30)
+    first, second = (model.solve(SetBatch([one]))[0] for one in (given, given.reordered(order)))
+    np.testing.assert_allclose(second.path, first.path[:, order], atol=0.02)

@@ -1,0 +1,179 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+
+import posdiff
+from posdiff.config.loading import load_run_config
+from posdiff.config.model_file import read_models
+from posdiff.core.method import Method
+from posdiff.core.sets import Example, Ranked, Solution
+from posdiff.evaluation.examples import training_example
+from posdiff.evaluation.feature_cache import with_features
+from posdiff.io.sources import open_source
+from posdiff.nn.batch import SetBatch
+from posdiff.sequence.encoders.tuned import TextConfig
+from posdiff.sequence.voting import Voting
+from support import page, story, succeed
+
+MODELS = ["sentences/cpu", "sort_story/unary", "sort_story/pairwise", "sort_story/npe"]
+TEXT = story(random.Random(7))
+ORDER = [3, 0, 4, 2, 1]
+
+
+def batch_of(*texts):
+    return SetBatch([Example.in_order(text).given for text in texts])
+
+
+@pytest.fixture(scope="module", params=[*MODELS, "voting"])
+def solver(request, corpus):
+    if request.param != "voting":
+        return posdiff.load(corpus.model(request.param), device="cpu")
+    succeed("vote", *map(corpus.model, MODELS), "--out", corpus.folder / "voting.safetensors")
+    return posdiff.load(corpus.folder / "voting.safetensors", device="cpu")
+
+
+def test_orders_an_unseen_text_and_ranks_other_orders(solver):
+    solution = solver.solve([TEXT[index] for index in ORDER], orders=3)
+    assert solution.slots.tolist() == solution.alternatives[0].slots.tolist() == ORDER
+    assert len({tuple(one.slots) for one in solution.alternatives}) == 3
+    assert ((solution.confidence > 0) & (solution.confidence <= 1)).all()
+
+
+def test_order_and_whitespace_of_the_input_change_nothing(solver):
+    ambiguous = ["the cat ran .", "the dog sat .", "then the hen hid .", "the frog ate .", "the lion sang ."]
+    plain = solver.solve(ambiguous)
+    padded = solver.solve([f"{' ' * index}{ambiguous[index].replace(' ', '  ')}\t\u00a0" for index in ORDER])
+    assert padded.slots.tolist() == plain.slots[ORDER].tolist()
+    assert padded.confidence.tolist() == plain.confidence[ORDER].tolist()
+
+
+def test_other_sets_in_the_batch_change_nothing(solver):
+    others = ["the cat .", "the dog sat the dog sat the dog ."], story(random.Random(3))
+    (alone,), (_, together, _) = (
+        solver.method.solve(batch_of(TEXT)),
+        solver.method.solve(batch_of(others[0], TEXT, others[1])),
+    )
+    assert together.slots.tolist() == alone.slots.tolist()
+    np.testing.assert_allclose(together.confidence, alone.confidence, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ["the cat ."],
+        ["the cat ."] * 4,
+        ["the cat " * 2000, "first ."],
+        [f"the {'cat ' * (n % 9)}{n}" for n in range(200)],
+    ],
+)
+def test_awkward_texts_get_a_valid_order(solver, text):
+    assert sorted(solver.solve(text, orders=2).slots) == list(range(len(text)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [([], "nothing"), ("one string", "nothing"), (["a", " "], "sentence 1 is empty"), ([1], "is a int"),
+     (["a"] * 513, "limit"), (["a" * 20001], "characters in sentence 0")],
+)  # fmt: skip
+def test_bad_texts_name_their_cause(corpus, text, message):
+    with pytest.raises(posdiff.InputError, match=message):
+        posdiff.load(corpus.model(MODELS[1])).solve(text)
+
+
+@pytest.mark.parametrize("name", [*MODELS, "story"])
+def test_beneath_the_solvers_sorting_no_model_sees_the_order_of_its_input(corpus, name):
+    """Noise is dealt out by place in the input, so diffusion runs without any."""
+    quiet = ["method.samples=1", "method.eta=0"] if name in ("sentences/cpu", "story") else []
+    method = posdiff.load(corpus.model(name), device="cpu", overrides=quiet).method
+    text = ["first the cat ran .", "the dog sat .", "then the hen hid .", "the frog ate the goat .", "later ."]
+    given = Example.in_order([(page(at), one) for at, one in enumerate(text)] if name == "story" else text).given
+    plain, mixed = (method.solve(SetBatch([one]), 3)[0] for one in (given, given.reordered(np.array(ORDER))))
+    assert mixed.slots.tolist() == plain.slots[ORDER].tolist()
+    assert [score for _, score in mixed.alternatives] == pytest.approx(
+        [score for _, score in plain.alternatives], abs=5e-3
+    )
+    np.testing.assert_allclose(mixed.confidence, plain.confidence[ORDER], atol=5e-3)
+
+
+def test_joint_encoding_sees_the_other_sentences_but_not_their_order(corpus):
+    encoder = posdiff.load(corpus.model("sentences/cpu"), device="cpu").method.encoder.train()
+    vectors = encoder(batch_of(TEXT)).vectors
+    torch.testing.assert_close(encoder(batch_of([TEXT[i] for i in ORDER])).vectors, vectors[ORDER], atol=1e-4, rtol=0)
+    assert not torch.allclose(encoder(batch_of(TEXT[:2])).vectors, vectors[:2], atol=1e-2)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "bart", "distilbert"])
+def test_tuned_layers_start_as_the_models_own(corpus, family):
+    model = str(corpus.language_model(family))
+    tuned, frozen = (TextConfig(model=model, tuned_layers=layers).build("torch") for layers in (1, 0))
+    tuned.load_pretrained()
+    got, expected = (encoder.eval()(batch_of(TEXT)).vectors for encoder in (tuned, frozen))
+    torch.testing.assert_close(got, expected, atol=0.05, rtol=0)
+
+
+def test_a_companion_adds_its_vectors_and_shares_the_cache_of_the_same_model_alone(corpus, monkeypatch):
+    monkeypatch.chdir(corpus.language_model("bart").parent)
+    alone = TextConfig(model="bart", pool="both", dropout=0.5)
+    joined = TextConfig(model=str(corpus.language_model()), companion=alone).pinned().build("torch").eval()
+    single = alone.pinned().build("torch").eval()
+    monkeypatch.undo()
+    vectors = joined(batch_of(TEXT)).vectors
+    assert vectors.shape == (5, joined.width) == (5, 32 + 64)
+    torch.testing.assert_close(vectors[:, 32:], single(batch_of(TEXT)).vectors)
+    assert joined.frozen()[1].key == single.frozen()[0].key
+
+
+def test_the_papers_text_model_trains_every_saved_weight_and_saves_no_frozen_one(corpus):
+    model = load_run_config(["sentences/paper", f"encoder.model={corpus.language_model('bart')}"]).build()
+    assert sorted(model.solve(batch_of(TEXT))[0].slots) == list(range(5))
+    assert {name.split(".")[1] for name in model.state_dict() if name.startswith("encoder")} == {"layers"}
+    saved = read_models(corpus.model(MODELS[1]))[0][0].weights
+    assert {name.split(".")[1] for name in saved if name.startswith("encoder")} == {"standardise"}
+
+
+def test_features_are_cached_once_by_model_and_equal_live_ones(corpus):
+    solver = posdiff.load(corpus.model("sentences/cpu"), device="cpu")
+    (frozen, _), source = solver.method.frozen(), open_source(str(corpus.sentences), "sentences")
+    with_features(source, solver.task, [frozen])
+    cached = with_features(source, solver.task, [frozen._replace(compute=None)])  # it would fail if called
+    given = training_example(solver.task, list(cached)[20], np.random.default_rng(0)).given
+    torch.testing.assert_close(list(given.cached[frozen.key]), frozen.compute(given.elements), atol=0.05, rtol=0.02)
+    other = TextConfig(model=str(corpus.language_model("roberta")), tuned_layers=1).build("torch")
+    assert other.frozen()[0].key != frozen.key
+
+
+def test_a_model_that_cannot_be_fetched_is_named_with_the_way_out(corpus, tmp_path):
+    with pytest.raises(posdiff.InputError, match=r"(?s)gone.*encoder\.model=FOLDER"):
+        posdiff.load(corpus.model(MODELS[1]), overrides=[f"encoder.model={tmp_path}/gone"])
+
+
+def test_voting_counts_each_members_top_three():
+    class Member(Method):
+        def __init__(self, *orders):
+            self.orders = [Ranked(np.array(order), 0.0) for order in orders]
+
+        def solve(self, batch, orders):
+            return [Solution.upright(self.orders[0].slots, None, self.orders[:orders])]
+
+    members = [Member([1, 0, 2], [0, 1, 2], [0, 2, 1], [2, 1, 0]), Member([2, 1, 0], [0, 1, 2], [1, 0, 2], [2, 1, 0])]
+    (solution,) = Voting(members).solve(batch_of("abc"))
+    assert solution.slots.tolist() == [0, 1, 2]
+    assert solution.confidence.tolist() == pytest.approx([3 / 6, 3 / 6, 4 / 6])
+
+
+def test_stories_are_ordered_and_need_their_images(corpus):
+    solver = posdiff.load(corpus.model("story"))
+    assert solver.solve([(page(index).convert("P"), TEXT[index]) for index in ORDER]).slots.tolist() == ORDER
+    with pytest.raises(posdiff.InputError, match="needs an image"):
+        solver.solve([(page(0), TEXT[0]), (None, TEXT[1])])
+
+
+@pytest.mark.parametrize(
+    ("switch", "elements"), [("encoder.image=null", TEXT), ("encoder.text=null", [page(0), page(1)])]
+)
+def test_a_story_model_of_one_modality_needs_only_that(corpus, switch, elements):
+    config = load_run_config([*corpus.story_run(), switch])
+    solution = posdiff.Solver(config.task, config.build().eval(), torch.device("cpu")).solve(elements)
+    assert sorted(solution.slots) == list(range(len(elements)))
