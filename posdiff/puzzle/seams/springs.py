@@ -89,7 +89,7 @@ def _factorised(entries: Tensor, stiffness: Tensor, pull: Tensor, packing: Packi
     def solve(load: Tensor, _: Tensor) -> Tensor:
         # Not cholesky_solve: torch 2.11 sends a batch through MAGMA, which a CUDA graph cannot hold.
         half = torch.linalg.solve_triangular(factor, packing.pad(load).mT[..., None], upper=False)
-        return packing.unpad(torch.linalg.solve_triangular(factor.mT, half, upper=True)[..., 0].mT)
+        return packing.unpad(torch.linalg.solve_triangular(factor.mT, half, upper=True)[..., 0].mT.contiguous())
 
     return solve
 
