@@ -1,5 +1,6 @@
 """Arguments that several commands take, and what they come to."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,14 +30,19 @@ Positions = Annotated[Path | None, typer.Option(help="Save a picture of the pred
 
 
 def open_solver(model: str, device: str | None, overrides: list[str] | None) -> "Solver":
-    from posdiff.config.model_file import find_model, has_weights
-    from posdiff.solver import load
+    gc.disable()  # imports make objects that last, and searching them for garbage slows both start and exit
+    try:
+        from posdiff.config.model_file import find_model, has_weights
+        from posdiff.solver import load
 
-    if has_weights(find_model(model)):  # otherwise torch need not be loaded
-        from posdiff.nn.hardware import tune_process
+        if has_weights(find_model(model)):  # otherwise torch need not be loaded
+            from posdiff.nn.hardware import tune_process
 
-        tune_process()
-    return load(model, device=device, overrides=overrides or [])
+            tune_process()
+        return load(model, device=device, overrides=overrides or [])
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def check_targets(source: Path, *targets: Path | None, animation: Path | None = None) -> None:
