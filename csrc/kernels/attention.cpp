@@ -1,13 +1,11 @@
 #include "attention.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <memory>
 
-#include "threads.h"
-#include "vectors.h"
+#include "parts.h"
 
 namespace posdiff {
 namespace {
@@ -129,31 +127,17 @@ struct Kernel {
   }
 };
 
-using OneHead = void (*)(const Attention&, int64_t, int64_t, float*);
+// A part is one head of one set.
+struct Job {
+  const Attention& problem;
+  float* scratch;
+  int64_t floats;  // of scratch, for each thread
 
-void one_head_plain(const Attention& problem, int64_t set, int64_t head, float* scratch) {
-  Kernel<4>::one_head(problem, set, head, scratch);
-}
-
-#ifdef __x86_64__
-__attribute__((target("avx2,fma"))) void one_head_avx2(const Attention& problem, int64_t set, int64_t head,
-                                                       float* scratch) {
-  Kernel<8>::one_head(problem, set, head, scratch);
-}
-
-__attribute__((target("avx512f"))) void one_head_avx512(const Attention& problem, int64_t set, int64_t head,
-                                                        float* scratch) {
-  Kernel<16>::one_head(problem, set, head, scratch);
-}
-#endif
-
-OneHead kernel_for([[maybe_unused]] int lanes) {
-#ifdef __x86_64__
-  if (lanes == 16) return one_head_avx512;
-  if (lanes == 8) return one_head_avx2;
-#endif
-  return one_head_plain;
-}
+  template <int Lanes>
+  INLINE void run(int64_t part, int thread) const {
+    Kernel<Lanes>::one_head(problem, part / problem.heads, part % problem.heads, scratch + thread * floats);
+  }
+};
 
 }  // namespace
 
@@ -176,15 +160,7 @@ void attend(const Attention& problem, int threads, int lanes) {
   const std::unique_ptr<float[]> scratch(new float[threads * floats + kWidestTile]);
   // Vectors that straddle cache lines load at half the speed.
   float* const aligned = scratch.get() + -reinterpret_cast<uintptr_t>(scratch.get()) % 64 / sizeof(float);
-  const OneHead one_head = kernel_for(lanes);
-  std::atomic<int64_t> next_thread{0}, next_job{0};
-  auto work = [&] {
-    float* own = aligned + next_thread++ * floats;
-    for (int64_t job; (job = next_job++) < sets * problem.heads;) {
-      one_head(problem, job / problem.heads, job % problem.heads, own);
-    }
-  };
-  on_each_thread(threads, work);
+  run_parts<16>(Job{problem, aligned, floats}, sets * problem.heads, threads, lanes);
 }
 
 }  // namespace posdiff

@@ -40,7 +40,7 @@ struct Job {
   Depthwise p;
 
   template <int>  // the compiler vectorises `one_tap` itself
-  INLINE void run(int64_t part) const {
+  INLINE void run(int64_t part, int) const {
     const int64_t size = p.taps * p.taps * p.channels, end = std::min((part + 1) * kImagesPerPart, p.images);
     float* weight_gradient = p.weight_parts + part * size;
     std::fill_n(weight_gradient, size, 0.f);

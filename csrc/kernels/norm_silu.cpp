@@ -21,7 +21,7 @@ struct Job {
   float* sums = nullptr;  // [parts, 2, channels] to fill; for kThroughNorm, [2, channels] to read
 
   template <int Lanes>
-  INLINE void run(int64_t part) const {
+  INLINE void run(int64_t part, int) const {
     using Floats = typename Vectors<Lanes>::Floats;
     const int64_t width = p.channels / Lanes, end = std::min((part + 1) * kRowsPerPart, p.rows);
     const Floats *input = (const Floats*)p.input, *mean = (const Floats*)p.mean,

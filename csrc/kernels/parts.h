@@ -1,4 +1,4 @@
-// Runs the numbered parts of a job on torch's threads, in AVX2 where the processor has it.
+// Runs the numbered parts of a job on torch's threads, in the widest vectors that both allow.
 #pragma once
 
 #include <atomic>
@@ -10,25 +10,27 @@ namespace posdiff {
 
 #ifdef __x86_64__
 template <class Job>
-__attribute__((target("avx2,fma"))) void run_part_avx2(const Job& job, int64_t part) {
-  job.template run<8>(part);
+__attribute__((target("avx2,fma"))) void run_part_avx2(const Job& job, int64_t part, int thread) {
+  job.template run<8>(part, thread);
+}
+
+template <int Lanes, class Job>
+__attribute__((target("avx512f"))) void run_part_avx512(const Job& job, int64_t part, int thread) {
+  job.template run<Lanes>(part, thread);
 }
 #endif
 
-// `Job` has an INLINE method `run<Lanes>(part)`.
-template <class Job>
+// `Job` has an INLINE method `run<Lanes>(part, thread)`, for up to `Widest` lanes.
+template <int Widest = 8, class Job>
 void run_parts(const Job& job, int64_t parts, int threads, [[maybe_unused]] int lanes) {
-  std::atomic<int64_t> next{0};
-  auto work = [&] {
-    for (int64_t part; (part = next++) < parts;) {
+  auto run = +[](const Job& own, int64_t part, int thread) { own.template run<4>(part, thread); };
 #ifdef __x86_64__
-      if (lanes >= 8) {
-        run_part_avx2(job, part);
-        continue;
-      }
+  if (lanes >= 8) run = run_part_avx2<Job>;
+  if (lanes >= 16 && Widest >= 16) run = run_part_avx512<Widest, Job>;
 #endif
-      job.template run<4>(part);
-    }
+  std::atomic<int64_t> next_part{0}, next_thread{0};
+  auto work = [&] {
+    for (int64_t thread = next_thread++, part; (part = next_part++) < parts;) run(job, part, thread);
   };
   on_each_thread(threads, work);
 }

@@ -10,30 +10,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from posdiff_kernels import launch
 from posdiff_kernels.attention_kernels import backward_kernel, forward_kernel, unfuse_kernel
-from posdiff_kernels.launch import Launcher, launch_on_device
 from posdiff_kernels.tiling import TILE_ROWS, TILE_THREADS, Chunks, Launch
 
 
-def _capability(tensor: Tensor) -> int:
-    major, minor = torch.cuda.get_device_capability(tensor.device) if tensor.is_cuda else (8, 0)
-    return 10 * major + minor
-
-
-def _constants(q: Tensor, v: Tensor, capability: int, backward: bool) -> dict[str, Any]:
-    launch = Launch.choose(capability, q.dtype, max(q.shape[2], v.shape[2]), backward)
+def _constants(q: Tensor, v: Tensor, backward: bool) -> dict[str, Any]:
+    shape = Launch.choose(launch.target.capability(q), q.dtype, max(q.shape[2], v.shape[2]), backward)
     exact = q.dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision != "tf32"
     constants = {
         "HEADS": q.shape[1],
         "SCALE": q.shape[2] ** -0.5,
         "ROWS": TILE_ROWS,
-        "BLOCK": launch.block,
+        "BLOCK": shape.block,
         "PRECISION": "tf32x3" if exact else "tf32",
         **TILE_THREADS,
-        "num_stages": launch.num_stages,
+        "num_stages": shape.num_stages,
     }
     for name, size in (("D", q.shape[2]), ("V", v.shape[2])):
-        width, count, tail = Chunks.of(size, launch.widest_chunk)
+        width, count, tail = Chunks.of(size, shape.widest_chunk)
         constants |= {name: size, f"{name}_WIDTH": width, f"{name}_COUNT": count, f"{name}_TAIL": tail}
     return constants
 
@@ -49,16 +44,16 @@ def _accumulator(like: Tensor, chunks: int) -> Tensor:
     return like.new_empty(like.shape, dtype=torch.float32 if chunks > 1 else like.dtype)
 
 
-def run_forward(
+@torch.library.custom_op("posdiff::attention", mutates_args=())
+def _attention(
     q: Tensor, k: Tensor, v: Tensor, skip: Tensor | None, tiles: Tensor, set_of: Tensor, gelu: bool, save: bool,
-    capability: int, launch: Launcher = launch_on_device,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    """`capability` and `launch` are arguments so that these same launches compile without a GPU."""
+    q, k, v, added = map(_with_dense_rows, (q, k, v, v if skip is None else skip))
     outputs = _forward_outputs(v, save)
-    constants = _constants(q, v, capability, backward=False)
+    constants = _constants(q, v, backward=False)
     scratch = _accumulator(v if constants["V_COUNT"] > 1 else v[:1], constants["V_COUNT"])
-    inputs = (q, k, v, v if skip is None else skip)
-    launch(
+    inputs = (q, k, v, added)
+    launch.target.run(
         forward_kernel, (len(tiles), q.shape[1]),
         *inputs, *outputs, scratch, tiles, set_of, *(tensor.stride(0) for tensor in inputs),
         SKIP=skip is not None, GELU=gelu, SAVE=save, **constants,
@@ -66,45 +61,27 @@ def run_forward(
     return outputs
 
 
-def run_backward(
-    d_out: Tensor, q: Tensor, k: Tensor, v: Tensor, skip: Tensor | None, mixed: Tensor, log_sums: Tensor,
-    tiles: Tensor, set_of: Tensor, gelu: bool, capability: int, launch: Launcher = launch_on_device,
-) -> list[Tensor]:  # fmt: skip
-    d_mixed, deltas, grid = torch.empty_like(mixed), torch.empty_like(log_sums), (len(tiles), q.shape[1])
-    added = v if skip is None else skip
-    launch(
-        unfuse_kernel, grid, d_out.contiguous(), mixed, added, d_mixed, deltas, tiles, set_of, added.stride(0),
-        HEADS=q.shape[1], ROWS=TILE_ROWS, V=v.shape[2], SKIP=skip is not None, GELU=gelu,
-    )  # fmt: skip
-    constants = _constants(q, v, capability, backward=True)
-    d_q, d_k = _accumulator(q, constants["D_COUNT"]), _accumulator(k, constants["D_COUNT"])
-    d_v = _accumulator(v, constants["V_COUNT"])
-    for name, d_own in (("q", d_q), ("kv", d_k)):
-        launch(
-            backward_kernel, grid,
-            q, k, v, d_mixed, log_sums, deltas, d_own, d_v, tiles, set_of, q.stride(0), k.stride(0), v.stride(0),
-            OF=name, **constants,
-        )  # fmt: skip
-    return [gradient.to(q.dtype) for gradient in (d_q, d_k, d_v, d_mixed)]
-
-
-@torch.library.custom_op("posdiff::attention", mutates_args=())
-def _attention(
-    q: Tensor, k: Tensor, v: Tensor, skip: Tensor | None, tiles: Tensor, set_of: Tensor, gelu: bool, save: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    q, k, v = map(_with_dense_rows, (q, k, v))
-    skip = None if skip is None else _with_dense_rows(skip)
-    return run_forward(q, k, v, skip, tiles, set_of, gelu, save, _capability(q))
-
-
 @torch.library.custom_op("posdiff::attention_backward", mutates_args=())
 def _attention_backward(
     d_out: Tensor, q: Tensor, k: Tensor, v: Tensor, skip: Tensor | None, mixed: Tensor, log_sums: Tensor,
     tiles: Tensor, set_of: Tensor, gelu: bool,
 ) -> list[Tensor]:  # fmt: skip
-    q, k, v = map(_with_dense_rows, (q, k, v))
-    skip = None if skip is None else _with_dense_rows(skip)
-    return run_backward(d_out, q, k, v, skip, mixed, log_sums, tiles, set_of, gelu, _capability(q))
+    d_mixed, deltas, grid = torch.empty_like(mixed), torch.empty_like(log_sums), (len(tiles), q.shape[1])
+    q, k, v, added = map(_with_dense_rows, (q, k, v, v if skip is None else skip))
+    launch.target.run(
+        unfuse_kernel, grid, d_out.contiguous(), mixed, added, d_mixed, deltas, tiles, set_of, added.stride(0),
+        HEADS=q.shape[1], ROWS=TILE_ROWS, V=v.shape[2], SKIP=skip is not None, GELU=gelu,
+    )  # fmt: skip
+    constants = _constants(q, v, backward=True)
+    d_q, d_k = _accumulator(q, constants["D_COUNT"]), _accumulator(k, constants["D_COUNT"])
+    d_v = _accumulator(v, constants["V_COUNT"])
+    for name, d_own in (("q", d_q), ("kv", d_k)):
+        launch.target.run(
+            backward_kernel, grid,
+            q, k, v, d_mixed, log_sums, deltas, d_own, d_v, tiles, set_of, q.stride(0), k.stride(0), v.stride(0),
+            OF=name, **constants,
+        )  # fmt: skip
+    return [gradient.to(q.dtype) for gradient in (d_q, d_k, d_v, d_mixed)]
 
 
 def _with_dense_rows(tensor: Tensor) -> Tensor:

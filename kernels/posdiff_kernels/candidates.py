@@ -14,8 +14,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from posdiff_kernels import seam_scores
-from posdiff_kernels.launch import Launcher, launch_on_device
+from posdiff_kernels import launch, seam_scores
 from posdiff_kernels.rows import load, mix_in_memory, store
 from posdiff_kernels.tiling import TILE_ROWS, TILE_THREADS
 
@@ -189,20 +188,16 @@ def candidates_backward_kernel(
 
 class _Candidates(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tiles: Tensor, keep: int, launch: Launcher, *codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(ctx: Any, tiles: Tensor, keep: int, *codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         sides, size = codes[0].shape
-        mates, logits, log_total = (
-            codes[0].new_empty(sides, keep, dtype=torch.int64),
-            codes[0].new_empty(sides, keep),
-            codes[0].new_empty(sides),
-        )
-        launch(
+        logits, log_total = codes[0].new_empty(sides, keep), codes[0].new_empty(sides)
+        mates = logits.new_empty(sides, keep, dtype=torch.int64)
+        launch.target.run(
             candidates_kernel, (len(tiles),), *codes, tiles, mates, logits, log_total, size,
             KEEP=keep, PLACES=triton.next_power_of_2(keep), num_stages=2, **SHAPE,
         )  # fmt: skip
         mates, order = mates.sort(dim=1, stable=True)  # a free place stays behind the mate that it names
         logits = logits.gather(1, order)
-        ctx.launch = launch
         ctx.mark_non_differentiable(mates)
         ctx.save_for_backward(*codes, tiles, mates, logits, log_total)
         return mates, logits, log_total
@@ -213,12 +208,12 @@ class _Candidates(torch.autograd.Function):
         saved = ctx.saved_tensors
         codes, tiles = saved[:4], saved[4]
         gradients = [part.new_empty(part.shape) for part in codes]
-        ctx.launch(
+        launch.target.run(
             candidates_backward_kernel, (len(tiles),),
             *saved, d_logits.contiguous(), d_log_total.contiguous(), *gradients, codes[0].shape[1],
             KEEP=d_logits.shape[1], num_stages=1, **SHAPE | {"BLOCK": SHAPE["BLOCK"] // 2},
         )  # fmt: skip
-        return None, None, None, *gradients
+        return None, None, *gradients
 
 
 def candidates(
@@ -228,7 +223,6 @@ def candidates(
     bias: Tensor,
     tiles: Tensor,
     keep: int,
-    launch: Launcher = launch_on_device,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Mates and logits [sides, keep], by ascending mate, and log_total [sides]. `tiles` is a `seam_tile_table`."""
     codes = (query, key, gain, bias)
@@ -236,4 +230,4 @@ def candidates(
         raise ValueError(f"seam candidates need codes of matching shapes, not {[x.shape for x in codes]}")
     if any(part.dtype != torch.float32 for part in codes):
         raise ValueError("seam candidates need fp32 codes")
-    return _Candidates.apply(tiles, keep, launch, *(part.contiguous() for part in codes))
+    return _Candidates.apply(tiles, keep, *(part.contiguous() for part in codes))

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from posdiff_kernels.launch import Launcher, launch_on_device
+from posdiff_kernels import launch
 
 _BLOCK = 512
 
@@ -38,14 +38,14 @@ def ddim_kernel(
 
 def ddim_step(
     x_t: Tensor, prediction: Tensor, alpha_bars: Tensor, t: Tensor, t_next: Tensor, set_of: Tensor,
-    predicts_noise: bool, eta: float = 0.0, noise: Tensor | None = None, launch: Launcher = launch_on_device,
+    predicts_noise: bool, eta: float = 0.0, noise: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """x at `t_next`, where -1 is the clean end. Positions are fp32 [total, dims]; timesteps are [sets]."""
     positions = [x_t, prediction, x_t if noise is None else noise]
     if any(x.shape != x_t.shape or x.dtype != torch.float32 for x in positions) or len(set_of) != len(x_t):
         raise ValueError("a DDIM step needs fp32 tensors of one shape, with a row for each element of the packing")
     out = x_t.new_empty(x_t.shape)
-    launch(
+    launch.target.run(
         ddim_kernel, (triton.cdiv(x_t.numel(), _BLOCK),), *(x.contiguous() for x in positions), out, alpha_bars,
         t.contiguous(), t_next.contiguous(), set_of, x_t.numel(), float(eta),
         DIMS=x_t.shape[1], PREDICTS_NOISE=predicts_noise, NOISY=noise is not None, BLOCK=_BLOCK,

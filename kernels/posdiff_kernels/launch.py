@@ -1,13 +1,18 @@
-"""Starts a kernel on the device that holds its first argument."""
+"""Where kernels go: to the device that holds their first argument, unless offline.py has put its compiler here."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-Launcher = Callable[..., None]
+
+class Device:
+    def capability(self, tensor: torch.Tensor) -> int:
+        major, minor = torch.cuda.get_device_capability(tensor.device) if tensor.is_cuda else (8, 0)
+        return 10 * major + minor
+
+    def run(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
+        with torch.cuda.device_of(arguments[0]):
+            kernel[grid](*arguments, **constants)
 
 
-def launch_on_device(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
-    with torch.cuda.device_of(arguments[0]):
-        kernel[grid](*arguments, **constants)
+target = Device()

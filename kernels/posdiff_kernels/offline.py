@@ -16,7 +16,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from posdiff_kernels import attention, candidates, ddim, sinkhorn
+from posdiff_kernels import attention, candidates, ddim, launch, sinkhorn
 
 SHARED_MEMORY_LIMIT = {80: 163 * 1024, 90: 227 * 1024}
 _POINTERS = {
@@ -36,14 +36,17 @@ class Usage(NamedTuple):
     tensor_cores: bool
 
 
-class Compiler:
-    """Stands in for the launcher: compiles each kernel as it would have been launched."""
+class Compiler(launch.Device):
+    """Takes the device's place for the rest of the process, and compiles each kernel as it would be launched."""
 
     def __init__(self, capability: int) -> None:
-        self.capability = capability
+        self.card, launch.target = capability, self
         self.usages: list[Usage] = []
 
-    def __call__(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
+    def capability(self, tensor: torch.Tensor) -> int:
+        return self.card
+
+    def run(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         options = {name: constants.pop(name) for name in ("num_warps", "num_stages", "maxnreg") if name in constants}
         signature, aligned = dict.fromkeys(kernel.arg_names, "constexpr"), {}
         for index, (name, value) in enumerate(zip(kernel.arg_names, arguments, strict=False)):
@@ -52,7 +55,7 @@ class Compiler:
             if pointer or (name.endswith(("_stride", "size")) and value % 16 == 0):
                 aligned[(index,)] = [["tt.divisibility", 16]]
         source = ASTSource(kernel, signature, constants, aligned)
-        compiled = triton.compile(source, target=GPUTarget("cuda", self.capability, 32), options=options)
+        compiled = triton.compile(source, target=GPUTarget("cuda", self.card, 32), options=options)
         resources = _resources(compiled.asm["cubin"])
         self.usages.append(
             Usage(
@@ -80,9 +83,8 @@ def compile_attention(
     q, v = (torch.empty(1, 8, size, dtype=dtype) for size in (head_size, value_size))
     tiles, set_of = torch.empty(1, 4, dtype=torch.int32), torch.empty(1, dtype=torch.int64)
     compiler, added = Compiler(capability), v if skip else None
-    attention.run_forward(q, q, v, added, tiles, set_of, gelu, False, capability, compiler)
-    out, mixed, log_sums = attention.run_forward(q, q, v, added, tiles, set_of, gelu, True, capability, compiler)
-    attention.run_backward(out, q, q, v, added, mixed, log_sums, tiles, set_of, gelu, capability, compiler)
+    attention.attention(q, q, v, tiles, set_of, added, gelu)
+    attention.attention(q.requires_grad_(), q, v, tiles, set_of, added, gelu).sum().backward()
     return compiler.usages
 
 
@@ -90,7 +92,7 @@ def compile_ddim(capability: int) -> list[Usage]:
     compiler, index = Compiler(capability), torch.zeros(1, dtype=torch.int64)
     for dims, predicts_noise, noisy in ((1, True, True), (2, False, False)):
         x = torch.empty(1, dims)
-        ddim.ddim_step(x, x, x[0], index, index, index, predicts_noise, 1.0, x if noisy else None, compiler)
+        ddim.ddim_step(x, x, x[0], index, index, index, predicts_noise, 1.0, x if noisy else None)
     return compiler.usages
 
 
@@ -98,9 +100,9 @@ def compile_seams(capability: int, keep: int) -> list[Usage]:
     """Candidates, then Sinkhorn from a cold start and from a warm one, and the backward pass of each."""
     compiler, tiles, bounds = Compiler(capability), torch.empty(1, 5, dtype=torch.int32), torch.tensor([0, 1])
     code = torch.empty(4, 32, requires_grad=True)
-    mates, logits, _ = candidates.candidates(code, code, code[:, 0], code[:, 0], tiles, keep, compiler)
-    cold = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, None, compiler)
-    warm = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, cold[2], compiler)
+    mates, logits, _ = candidates.candidates(code, code, code[:, 0], code[:, 0], tiles, keep)
+    cold = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, None)
+    warm = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, cold[2])
     warm[0].sum().backward()
     return compiler.usages
 

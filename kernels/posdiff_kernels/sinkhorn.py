@@ -17,8 +17,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from posdiff_kernels import seam_scores
-from posdiff_kernels.launch import Launcher, launch_on_device
+from posdiff_kernels import launch, seam_scores
 from posdiff_kernels.rows import load, store
 
 LOGIT_LIMIT = tl.constexpr(seam_scores.LOGIT_LIMIT)
@@ -187,19 +186,16 @@ def sinkhorn_backward_kernel(
 class _Sinkhorn(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, start: Tensor | None, tables: tuple[Tensor, ...], rounds: int, launch: Launcher
+        ctx: Any, logits: Tensor, start: Tensor | None, tables: tuple[Tensor, ...], rounds: int
     ) -> tuple[Tensor, Tensor, Tensor]:
         (sides, keep), sets = logits.shape, len(tables[1])
         scales, log_masses = logits.new_empty(rounds + 1, sides), logits.new_empty(sets, rounds)
-        log_mate, log_open, places = (
-            logits.new_empty(sides, keep),
-            logits.new_empty(sides),
-            triton.next_power_of_2(keep),
-        )
-        ctx.launch, ctx.sizes = launch, (sides, rounds)
+        log_mate, log_open = logits.new_empty(sides, keep), logits.new_empty(sides)
+        places = triton.next_power_of_2(keep)
+        ctx.sizes = sides, rounds
         ctx.constants = {"WARM": start is not None, "KEEP": keep, "PLACES": places, **_THREADS}
         ctx.constants["ROWS"] = max(1, _SEAMS_PER_BLOCK // places)
-        launch(
+        launch.target.run(
             sinkhorn_kernel, (sets,), logits, *tables, logits if start is None else start,
             scales, log_masses, log_mate, log_open, *ctx.sizes, **ctx.constants,
         )  # fmt: skip
@@ -212,16 +208,15 @@ class _Sinkhorn(torch.autograd.Function):
         saved = ctx.saved_tensors
         logits, scales, log_masses = saved[0], saved[-2], saved[-1]
         d_scales, d_logits = torch.zeros_like(scales), logits.new_empty(logits.shape)
-        ctx.launch(
+        launch.target.run(
             sinkhorn_backward_kernel, (len(log_masses),), *saved, *(gradient.contiguous() for gradient in upstream),
             d_scales, d_logits, *ctx.sizes, **ctx.constants,
         )  # fmt: skip
-        return d_logits, d_scales[0] if ctx.constants["WARM"] else None, None, None, None
+        return d_logits, d_scales[0] if ctx.constants["WARM"] else None, None, None
 
 
 def sinkhorn(
     logits: Tensor, mates: Tensor, log_open: Tensor, bounds: Tensor, rounds: int, start: Tensor | None = None,
-    launch: Launcher = launch_on_device,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The log chances of each mate and of the dustbin, and the last scales.
 
@@ -232,4 +227,4 @@ def sinkhorn(
     if logits.dtype != torch.float32:
         raise ValueError("Sinkhorn needs fp32 logits")
     tables = (mates.contiguous(), log_open.contiguous(), bounds)
-    return _Sinkhorn.apply(logits.contiguous(), None if start is None else start.contiguous(), tables, rounds, launch)
+    return _Sinkhorn.apply(logits.contiguous(), None if start is None else start.contiguous(), tables, rounds)

@@ -1,5 +1,6 @@
 """posdiff pack"""
 
+from collections import namedtuple
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -22,6 +23,7 @@ Lists = Annotated[list[str] | None, typer.Option("--list", help="SPLIT=FILE of n
 Against = Annotated[list[str] | None, typer.Option(help="Other shards to report overlap with. Repeatable.")]
 ShardSamples = Annotated[int, typer.Option(min=1, help="The most samples in a shard.")]
 MaxSide = Annotated[int | None, typer.Option(min=8, help="Scale larger images down to this many px.")]
+Output = namedtuple("Output", "out split seed lists against shard_samples encoding")
 
 
 @app.command()
@@ -41,8 +43,8 @@ def puzzle(
     """Pictures to cut into puzzles."""
     from posdiff.io.pack.pictures import picture_items
 
-    choice = (split, None if in_order else seed, lists)
-    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), out, choice, against, shard_samples, encoding)
+    output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
+    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), output)
 
 
 @app.command()
@@ -62,10 +64,8 @@ def sentences(
     """Texts, in whichever layout they come."""
     from posdiff.sequence.readers.texts import text_items
 
-    choice = (split, None if in_order else seed, lists)
-    _pack(
-        "sentences", lambda: text_items(files, first, language, encoding), out, choice, against, shard_samples, encoding
-    )
+    output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
+    _pack("sentences", lambda: text_items(files, first, language, encoding), output)
 
 
 @app.command()
@@ -85,32 +85,16 @@ def story(
     """Stories of captioned images."""
     from posdiff.sequence.readers.vist import story_items
 
-    choice = (split, None if in_order else seed, lists)
-    _pack(
-        "story",
-        lambda: story_items(annotations, images, max_side, encoding),
-        out,
-        choice,
-        against,
-        shard_samples,
-        encoding,
-    )
+    output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
+    _pack("story", lambda: story_items(annotations, images, max_side, encoding), output)
 
 
-def _pack(
-    task: str,
-    read: Callable[[], Sequence[Item]],
-    out: Path,
-    choice: tuple[str | None, int | None, list[str] | None],
-    against: list[str] | None,
-    shard_samples: int,
-    encoding: str | None,
-) -> None:
+def _pack(task: str, read: Callable[[], Sequence[Item]], output: Output) -> None:
     from posdiff.io.pack import splits, writer
     from posdiff.io.shards import metadata
     from posdiff.io.sources import open_source
 
-    shares, seed, lists = choice
+    out, shares, seed, lists, against, shard_samples, encoding = output
     if shares and lists:
         raise InputError("give --split or --list, not both")
     writer.check_free(out)

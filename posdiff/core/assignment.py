@@ -10,10 +10,6 @@ from posdiff.core.sets import ElementSet, Floats, Ints, Ranked
 from posdiff_kernels import _C
 
 
-def cell_centres(grid: Grid) -> Ints:
-    return np.indices(grid).reshape(2, -1).T
-
-
 def squared_distances(cells: Floats, grid: Grid) -> Floats:
     down, across = (np.square(cells[:, axis, None] - np.arange(count)) for axis, count in enumerate(grid))
     return (down[:, :, None] + across[:, None]).reshape(len(cells), -1)

@@ -14,8 +14,6 @@ from posdiff.core.section import Section
 from posdiff.core.sets import ElementSet, Example, Floats, Solution
 
 Record = dict[str, Any]  # a WebDataset sample: "__key__", and the bytes of each field
-
-
 Pins = Mapping[int, int | tuple[int, int]]
 
 

@@ -39,14 +39,9 @@ def slot_colours(given: ElementSet, solution: Solution) -> Floats:
     """As in the paper: red at the top left, green at the bottom right."""
     down, across = (slot_cells(given, solution) / np.maximum(np.array(given.grid) - 1, 1)).T
     down = across if given.grid.rows == 1 else down
-    return np.stack(
-        [
-            0.9 - 0.4 * (down + across),
-            0.15 + 0.3 * (down + across),
-            0.5 + 0.45 * (down - across) - 0.3 * (1 - abs(down - across)),
-        ],
-        1,
-    ).clip(0, 1)
+    diagonal, skew = down + across, down - across
+    channels = 0.9 - 0.4 * diagonal, 0.15 + 0.3 * diagonal, 0.5 + 0.45 * skew - 0.3 * (1 - abs(skew))
+    return np.stack(channels, 1).clip(0, 1)
 
 
 def check_animation_target(target: Path) -> None:

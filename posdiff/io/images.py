@@ -14,16 +14,7 @@ from posdiff.core.limits import MAX_PIXELS, check_limit
 from posdiff.io.staging import staged
 
 IMAGE_ENDINGS = ("jpg", "jpeg", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "ppm", "pgm", "avif")
-_FORMATS = (
-    "JPEG",
-    "PNG",
-    "WEBP",
-    "TIFF",
-    "BMP",
-    "GIF",
-    "PPM",
-    "AVIF",
-)  # Pillow's others include one that runs a program
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")  # one of Pillow's others runs a program
 
 
 def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:

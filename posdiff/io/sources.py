@@ -34,11 +34,8 @@ class Source:
     def first(self, samples: int | None) -> "Source":
         """The shards that hold the first so many samples. Call it before attaching features."""
         starts = accumulate((shard.samples for shard in self.shards), initial=0)
-        return Source(
-            tuple(
-                shard for shard, start in zip(self.shards, starts, strict=False) if samples is None or start < samples
-            )
-        )
+        kept = sum(samples is None or start < samples for start in starts)
+        return Source(self.shards[:kept])
 
     def read(self, index: int) -> Iterator[Record]:
         twins = [read_shard(shards[index]) for shards in self.features.values()]

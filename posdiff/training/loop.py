@@ -39,7 +39,7 @@ class Loop:
         self, config: RunConfig, cluster: Cluster, sources: Sources, engine: Engine, start: Progress, stop: StopRequest
     ) -> None:
         self.config, self.cluster, self.sources, self.engine, self.stop = config, cluster, sources, engine, stop
-        self.folder, self.at = RunFolder.of(config.out), start
+        self.folder, self.at = RunFolder(config.out), start
         self.loader = Loader(config, sources.train, start.lanes[cluster.rank], cluster.ranks)
         self.lanes = list(self.loader.lanes)  # as of the last finished step
         self.validator = Validator(config, cluster, config.train.validate_with)
@@ -118,10 +118,8 @@ class Loop:
         seen, bad = self.at.samples + good + bad, self.at.bad_samples + bad
         if not faults and bad > self.config.data.max_bad_share * max(seen, _LEAST_SAMPLES_TO_JUDGE):
             limit = self.config.data.max_bad_share
-            faults, fault = (
-                1,
-                InputError(f"{bad} of {seen} samples could not be read, above data.max_bad_share={limit}"),
-            )
+            faults = 1
+            fault = InputError(f"{bad} of {seen} samples could not be read, above data.max_bad_share={limit}")
         if faults or any(signals):
             self.save()
         if faults:

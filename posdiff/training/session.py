@@ -47,7 +47,7 @@ def train(config: RunConfig, cluster: Cluster, stop: StopRequest) -> None:
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     deepspeed_config(config.train, cluster.device)
     overridden(config.model_part(), config.train.validate_with)
-    sources, folder = cluster.lead(lambda: open_sources(config)), RunFolder.of(config.out)
+    sources, folder = cluster.lead(lambda: open_sources(config)), RunFolder(config.out)
     if config.encoder:
         config = config.model_copy(update={"encoder": cluster.lead(config.encoder.pinned)})
     resuming = cluster.lead(lambda: _has_checkpoints(folder))

@@ -8,9 +8,10 @@ from posdiff.nn import ops
 from posdiff.nn.hardware import default_device
 from posdiff.nn.ops.pyg import transformer_conv
 from posdiff.nn.ragged import Packing
+from posdiff_kernels import launch
 from posdiff_kernels.tiling import TILE_ROWS, Chunks, tile_table
 
-attention = pytest.importorskip("posdiff_kernels.attention")
+pytest.importorskip("triton")
 DEVICE = default_device()
 SIZES = (5, 1, 70, 5, 3, 33)
 TOLERANCE = {torch.float32: 2e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
@@ -64,28 +65,27 @@ def test_huge_scores_and_odd_strides_without_gradients():
 
 
 @pytest.mark.parametrize(("setting", "expected"), [("tf32", "tf32"), ("ieee", "tf32x3"), ("none", "tf32x3")])
-def test_fp32_precision_is_obeyed(request, setting, expected):
+def test_fp32_precision_is_obeyed(request, monkeypatch, setting, expected):
     request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
     torch.backends.cuda.matmul.fp32_precision = setting
     packing, launches = Packing((5, 3), DEVICE), []
     q, k, v = torch.randn(3, 8, 1, 16, device=DEVICE)
     got = ops.attend(q, k, v, packing, "triton")
     torch.testing.assert_close(got, plain_attention(q, k, v, packing), atol=0.01, rtol=0)
-    tables = packing.table(tile_table), packing.set_of
-    attention.run_forward(q, k, v, None, *tables, False, False, 90, lambda *_, **given: launches.append(given))
-    assert [launch["PRECISION"] for launch in launches] == [expected]
+    monkeypatch.setattr(launch.target, "run", lambda *_, **given: launches.append(given))
+    ops.attend(q, k, v, packing, "triton")
+    assert [given["PRECISION"] for given in launches] == [expected]
 
 
 @pytest.mark.parametrize(("dtype", "head_size"), [(torch.float32, 456), (torch.float16, 144)])
-def test_one_program_of_four_warps_serves_a_tile_and_head_and_one_kernel_both_dk_and_dv(dtype, head_size):
-    packing, launches = Packing((70, 3)), []
-    q, tables = torch.zeros(73, 2, head_size, dtype=dtype), (packing.table(tile_table), packing.set_of)
+def test_one_program_of_four_warps_serves_a_tile_and_head_and_one_kernel_both_dk_and_dv(monkeypatch, dtype, head_size):
+    q, launches = torch.zeros(73, 2, head_size, dtype=dtype, device=DEVICE, requires_grad=True), []
 
     def note(kernel, grid, *_, **given):
         launches.append((given.get("OF"), grid, given.get("num_warps", 4)))
 
-    out, *saved = attention.run_forward(q, q, q, None, *tables, False, True, 90, note)
-    attention.run_backward(out, q, q, q, None, *saved, *tables, False, 90, note)
+    monkeypatch.setattr(launch.target, "run", note)
+    ops.attend(q, q, q, Packing((70, 3), DEVICE), "triton").sum().backward()
     assert launches == [(name, (3, 2), 4) for name in (None, None, "q", "kv")]
 
 

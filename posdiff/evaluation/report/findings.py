@@ -41,7 +41,7 @@ class Findings:
 
 
 def examine(run: Path, shards: str | None, limit: int, device: str | None) -> Findings:
-    folder = RunFolder.of(run)
+    folder = RunFolder(run)
     if not folder.config.is_file():
         raise InputError(f"{run} is not a run folder: it has no {folder.config.name}")
     names = (shards,) if shards else load_run_config([str(folder.config)]).data.val

@@ -26,8 +26,7 @@ def typical_words(texts: Sequence[Sequence[str]]) -> list[list[tuple[str, float]
             for word, count in own.items()
             if count >= _LEAST_COUNT
         }
-        return sorted(((word, ratio) for word, ratio in ratios.items() if ratio > 1), key=lambda x: (-x[1], x[0]))[
-            :_WORDS
-        ]
+        typical = [(word, ratio) for word, ratio in ratios.items() if ratio > 1]
+        return sorted(typical, key=lambda x: (-x[1], x[0]))[:_WORDS]
 
     return [most_typical(own) for own in counts]

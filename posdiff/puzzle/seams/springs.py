@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import call
 from typing import Any
 
 import torch
@@ -36,15 +37,10 @@ class Springs:
         if not self.direct:
             return _iterative(self.others, stiffness, pull, self.packing)
         totals = [group.total for group, _ in self._groups]
-        parts = zip(self._groups, stiffness.split(totals), pull.split(totals), strict=True)
-        solves = [
-            _factorised(entries, own_stiffness, own_pull, group) for (group, entries), own_stiffness, own_pull in parts
-        ]
+        solves = list(map(_factorised, self._groups, stiffness.split(totals), pull.split(totals)))
         if len(solves) == 1:
             return solves[0]
-        return lambda load, start: torch.cat(
-            [solve(own, start) for solve, own in zip(solves, load.split(totals), strict=True)]
-        )
+        return lambda load, start: torch.cat(list(map(call, solves, load.split(totals), start.split(totals))))
 
     @cached_property
     def _groups(self) -> list[tuple[Packing, Tensor]]:
@@ -78,8 +74,9 @@ class _Settle(torch.autograd.Function):
         return None, of_stiffness, adjoint, -adjoint * x, None
 
 
-def _factorised(entries: Tensor, stiffness: Tensor, pull: Tensor, packing: Packing) -> Solve:
+def _factorised(group: tuple[Packing, Tensor], stiffness: Tensor, pull: Tensor) -> Solve:
     """Cholesky, and not LU: MKL's batched LU can hang once the thread count has been set."""
+    packing, entries = group
     size = max(packing.sizes)
     links = stiffness.new_zeros(len(packing) * size**2).scatter_add_(0, entries, stiffness.flatten())
     links = links.view(-1, 1, size, size)
