@@ -1,6 +1,7 @@
 """Text files as Windows, spreadsheets and old editors save them."""
 
 import json
+import math
 import re
 import unicodedata
 from pathlib import Path
@@ -12,7 +13,9 @@ from posdiff.core.errors import InputError, first_line
 from posdiff.core.limits import MAX_TEXT_FILE_BYTES, check_limit
 from posdiff.io.console import log
 
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW, _WIDE = ["utf_8", "cp1252", "utf_16"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_LEAST_ZEROS = 1 / 16  # of the bytes of wide text that has no mark
+_MOST_CHAOS = 0.6  # above it, the text is in some other alphabet
 _WAY_OUT = "save it as UTF-8, or give its --encoding to `pack` or `order`"
 
 
@@ -20,7 +23,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with plain line feeds."""
     try:
         check_limit(path.stat().st_size, MAX_TEXT_FILE_BYTES, f"bytes in {path}")
-        text = path.read_bytes().decode(encoding) if encoding else _decoded(path)
+        data = path.read_bytes()
+        text = data.decode(encoding) if encoding else _decoded(data, path)
     except (OSError, LookupError, UnicodeError) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from error
     if "\0" in text:
@@ -28,9 +32,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return re.sub(r"\r\r?\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
 
 
-def _decoded(path: Path) -> str:
-    found = charset_normalizer.from_path(path, cp_isolation=_USUAL_ENCODINGS).best()
-    if found is None:
+def _decoded(data: bytes, path: Path) -> str:
+    # Left to its own ranking and threshold, the library takes some short UTF-8 files for UTF-16 or Windows-1252.
+    possible = _WIDE if data.count(0) > _LEAST_ZEROS * len(data) else _NARROW
+    matches = charset_normalizer.from_bytes(data, cp_isolation=possible, threshold=math.inf, preemptive_behaviour=False)
+    found = next((one for one in matches if "utf_8" in one.could_be_from_charset), matches.best())
+    if found is None or (found.encoding == "cp1252" and found.chaos > _MOST_CHAOS):
         raise InputError(f"{path} is not a text file in UTF-8, UTF-16, UTF-32 or Windows-1252; {_WAY_OUT}")
     if found.encoding != "utf_8":
         log.warning(f"{path} is not UTF-8; reading it as {found.encoding}. If that is wrong, {_WAY_OUT}")

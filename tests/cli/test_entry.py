@@ -53,11 +53,11 @@ def test_using_models_needs_no_deepspeed_and_is_quiet(corpus, tmp_path):
     [("puzzle", "torch._dynamo,matplotlib,scipy,timm"), ("paikin-tal", "torch,matplotlib,scipy,skimage")],
 )
 def test_a_solve_imports_only_what_it_needs(tmp_path, model, absent):
-    Image.fromarray(picture("3x3")).save(tmp_path / "a.png")
+    Image.fromarray(picture("6x6")).save(tmp_path / "a.png")
     ran = run_without(
-        absent, "solve", tmp_path / "a.png", "--grid", 3, "--model", model, "--out", tmp_path / "b.png", "--json"
+        absent, "solve", tmp_path / "a.png", "--grid", 6, "--model", model, "--out", tmp_path / "b.png", "--json"
     )
-    assert json.loads(ran.stdout)["slots"] == list(range(9))
+    assert json.loads(ran.stdout)["slots"] == list(range(36))
 
 
 def test_version():

@@ -38,8 +38,8 @@ def test_order_reads_images_with_captions(corpus, tmp_path, header, form):
 
 def test_pages_come_from_the_named_columns_of_a_table(tmp_path):
     page(0).save(tmp_path / "a.png")
-    (tmp_path / "story.csv").write_text('Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n')
-    ((shown, (image, caption)),) = read_pages(tmp_path / "story.csv")
+    text = 'Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n'
+    ((shown, (image, caption)),) = read_pages(text, tmp_path / "story.csv")
     assert (shown, image.size, caption) == ("a.png One; two three", page(0).size, "One; two\nthree")
 
 

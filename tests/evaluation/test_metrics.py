@@ -7,6 +7,7 @@ from scipy import stats
 
 from posdiff.config.loading import load_run_config
 from posdiff.core.grid import Grid
+from posdiff.core.method import Method
 from posdiff.core.sets import Solution
 from posdiff.core.task import Score
 from posdiff.evaluation.evaluator import solve_source, summarise
@@ -69,7 +70,7 @@ def test_a_network_that_outputs_a_constant_scores_at_chance(corpus):
 
 
 def test_leaving_texts_as_they_come_scores_at_chance_on_any_number_of_ranks(corpus):
-    class Unmoved:
+    class Unmoved(Method):
         def solve(self, batch):
             return [Solution.upright(np.arange(len(one))) for one in batch.sets]
 

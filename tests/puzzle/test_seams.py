@@ -39,7 +39,7 @@ def test_padded_grouped_and_iterative_solves_minimise_the_energy(monkeypatch, se
 def test_turning_pieces_only_renames_their_sides(model):
     given = puzzle("3x3", "16x24").given
     turned = ElementSet(np.rot90(given.elements, 2, (1, 2)), given.grid)
-    before, after = (model.encoder(SetBatch([one])).sides.key for one in (given, turned))
+    before, after = (model.encoder(SetBatch([one])).key for one in (given, turned))
     torch.testing.assert_close(after, before.roll(2, 1), atol=0.5, rtol=0.1)
 
 

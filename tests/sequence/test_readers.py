@@ -10,7 +10,7 @@ from posdiff import InputError
 from posdiff.io.pack.item import Dropped
 from posdiff.io.shards import metadata
 from posdiff.io.sources import open_source
-from posdiff.io.text import tidy
+from posdiff.io.text import read_text, tidy
 from posdiff.sequence.readers.texts import text_items
 from support import cli, succeed
 
@@ -95,6 +95,13 @@ def test_quoting_leaves_no_mark_of_the_order(tmp_path, line, sentences):
 def test_what_would_be_misread_is_refused(tmp_path, data, name, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, data, name)
+
+
+@pytest.mark.parametrize("text", ["½ cup ", "A.\n½ cup ", "17\tA.\tB.\nA.\n", "£5;€3;ñ\nCafé.\n", ""])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+def test_short_files_are_not_taken_for_another_encoding(tmp_path, text, encoding):
+    (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a.txt") == text
 
 
 def test_an_encoding_other_than_utf_8_is_announced_and_any_can_be_named(tmp_path):
