@@ -37,14 +37,14 @@ def puzzle(
     against: Against = None,
     shard_samples: ShardSamples = 500,
     max_side: MaxSide = None,
-    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Count unreadable images, and go on.")] = False,
+    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Count unreadable or absent images.")] = False,
     encoding: Encoding = None,
 ) -> None:
     """Pictures to cut into puzzles."""
     from posdiff.io.pack.pictures import picture_items
 
     output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
-    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), output)
+    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), output, skip_bad)
 
 
 @app.command()
@@ -89,7 +89,7 @@ def story(
     _pack("story", lambda: story_items(annotations, images, max_side, encoding), output)
 
 
-def _pack(task: str, read: Callable[[], Sequence[Item]], output: Output) -> None:
+def _pack(task: str, read: Callable[[], Sequence[Item]], output: Output, skip_bad: bool | None = None) -> None:
     from posdiff.io.pack import splits, writer
     from posdiff.io.shards import metadata
     from posdiff.io.sources import open_source
@@ -106,14 +106,14 @@ def _pack(task: str, read: Callable[[], Sequence[Item]], output: Output) -> None
     if shares:
         parts = splits.split_by_shares(items, splits.parse_shares(shares), seed)
     elif lists:
-        parts = splits.split_by_lists(items, splits.parse_lists(lists), encoding)
+        parts = splits.split_by_lists(items, splits.parse_lists(lists), encoding, skip_bad)
     packed = {str(out / name): result for name, result in writer.write_splits(parts, out, task, shard_samples).items()}
 
     for name, result in packed.items():
         print(printable(f"{name}: {result.samples} samples"))
         for reason, count in result.dropped.most_common():
             print(f"  dropped {count}: {reason}")
-    if unlisted := len(items) - len({item.name for part in parts.values() for item in part}):
+    if unlisted := len(set(items).difference(*parts.values())):
         print(f"dropped {unlisted}: in no list")
     contents = {name: set(result.fingerprints) for name, result in packed.items()} | others
     for first, second in combinations(contents, 2):

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from PIL import Image
 
 from posdiff.io.shards import metadata, name_of
 from posdiff.io.sources import open_source
@@ -42,6 +43,20 @@ def test_lists_choose_by_bare_name(pictures, tmp_path):
     ran = succeed("pack", "puzzle", pictures, "--out", tmp_path / "out", "--list", f"train={tmp_path}/train.txt")
     assert names(tmp_path / "out/train") == ["nested/st. jean.3.png", "nested/st. jean.1.png"]
     assert "dropped 8: in no list" in ran.out
+
+
+def test_wikiarts_lists_take_every_match_and_count_what_is_absent_or_corrupt(tmp_path):
+    for index, name in enumerate(["Baroque/a.b.jpg", "Rococo/a.b.jpg", "Rococo/c.jpg", "Rococo/unlisted.jpg"]):
+        (path := tmp_path / "wikiart" / name).parent.mkdir(exist_ok=True, parents=True)
+        Image.new("RGB", (16, 16), (60 * index, 0, 0)).save(path)
+    (tmp_path / "wikiart/Baroque/corrupt.jpg").write_bytes(b"\xff\xd8")
+    (tmp_path / "test.txt").write_text("a.b.jpg\ngone.jpg\ncorrupt.jpg\nc.jpg\na.b.jpg\ngone.jpg\n")
+    command = ["pack", "puzzle", tmp_path / "wikiart", "--out", tmp_path / "out", "--list", f"test={tmp_path}/test.txt"]
+    assert "line 2: nothing in the input is named 'gone.jpg' (--skip-bad" in cli(*command).err
+    assert "dropped 1: in no list" in succeed(*command, "--skip-bad").out
+    assert names(tmp_path / "out/test") == ["Baroque/a.b.jpg", "Rococo/a.b.jpg", "Rococo/c.jpg"]
+    dropped = json.loads((tmp_path / "out/test/manifest.json").read_text())["dropped"]
+    assert dropped == {"listed, but absent": 1, "unreadable image": 1}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from itertools import accumulate
 from pathlib import Path, PurePosixPath
 
 from posdiff.core.errors import InputError
-from posdiff.io.pack.item import Item
+from posdiff.io.console import log
+from posdiff.io.pack.item import Content, Dropped, Item
 from posdiff.io.text import read_text
 
 _USUAL_NAMES = ("train", "val", "test")
@@ -61,8 +62,17 @@ def parse_lists(options: Sequence[str]) -> dict[str, Path]:
     return {name: Path(path) for name, _, path in pairs}
 
 
-def split_by_lists(items: Sequence[Item], lists: Mapping[str, Path], encoding: str | None) -> dict[str, list[Item]]:
-    """A list has one name a line: an item's whole name, or its bare file name."""
+def _absent() -> Content:
+    raise Dropped("listed, but absent")
+
+
+def split_by_lists(
+    items: Sequence[Item], lists: Mapping[str, Path], encoding: str | None, skip_absent: bool | None
+) -> dict[str, list[Item]]:
+    """A list has one name a line: an item's whole name, or else the bare file name of any number of items.
+
+    `skip_absent` is None for a command that has no --skip-bad.
+    """
     whole, bare = defaultdict(list), defaultdict(list)
     for item in items:
         name = unicodedata.normalize("NFC", item.name)
@@ -70,15 +80,17 @@ def split_by_lists(items: Sequence[Item], lists: Mapping[str, Path], encoding: s
         bare[PurePosixPath(name).name].append(item)
     splits = {}
     for split, path in lists.items():
-        chosen = {}
+        matches = {}
         for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
             if not (name := unicodedata.normalize("NFC", line.strip()).replace("\\", "/").removeprefix("./")):
                 continue
-            matches = whole.get(name) or bare.get(name)
-            if not matches:
-                raise InputError(f"{path}, line {number}: nothing in the input is named {name!r}")
-            if len(matches) > 1:
-                raise InputError(f"{path}, line {number}: {name!r} could be {matches[0].name} or {matches[1].name}")
-            chosen[matches[0].name] = matches[0]
-        splits[split] = list(chosen.values())
+            if name not in whole and name not in bare:
+                problem = f"{path}, line {number}: nothing in the input is named {name!r}"
+                if not skip_absent:
+                    raise InputError(problem + ("" if skip_absent is None else " (--skip-bad leaves such names out)"))
+                log.warning(problem)
+            matches[name] = whole.get(name) or bare.get(name) or [Item(name, name, _absent)]
+        if repeated := sum(len(found) > 1 for found in matches.values()):
+            log.info(f"{path}: {repeated} name(s) match more than one sample, and every match is taken")
+        splits[split] = list(dict.fromkeys(item for found in matches.values() for item in found))
     return splits
