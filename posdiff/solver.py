@@ -46,17 +46,18 @@ class Solver:
             pins: known pieces, as piece -> slot or piece -> (slot, turns).
             orders: how many of the best orders of a sequence to list in `alternatives`.
         """
-        possible = self.task.possible_sets(elements, None if grid is None else Grid.parse(grid), rotation)
+        task = self.task.suited_to(elements)
+        possible = task.possible_sets(elements, None if grid is None else Grid.parse(grid), rotation)
         if not 0 <= orders <= 100:
             raise InputError(f"orders must be between 0 and 100, not {orders}")
         if pins and len(possible) > 1:
             raise InputError("pins need grid=(rows, cols)")
-        solutions = (self._solve(self.task.pinned(given, pins) if pins else given, orders) for given in possible)
+        solutions = (self._solve(task, task.pinned(given, pins) if pins else given, orders) for given in possible)
         return max(solutions, key=lambda solution: solution.confidence.mean())
 
-    def _solve(self, given: ElementSet, orders: int) -> Solution:
+    def _solve(self, task: Task, given: ElementSet, orders: int) -> Solution:
         # One order for a set however it was listed, so that not even rounding can depend on the listing.
-        identities = [hashlib.sha256(self.task.identity(element)).digest() for element in given.elements]
+        identities = [hashlib.sha256(task.identity(element)).digest() for element in given.elements]
         order = np.array(sorted(range(len(given)), key=identities.__getitem__))
         (solution,) = self.method.solve(self.method.pack([given.reordered(order)]), orders)
         return replace(solution.reordered(np.argsort(order)), grids=[given.grid])
@@ -65,7 +66,7 @@ class Solver:
 def load(
     model: str | Path, *, device: str | None = None, backend: Backend = "auto", overrides: Sequence[str] = ()
 ) -> Solver:
-    """Opens a run folder, a .safetensors file, "puzzle", "paikin-tal", "gallagher" or "pomeranz".
+    """Opens a run folder, a .safetensors file, "puzzle", "paikin-tal", "gallagher", "pomeranz" or "random".
 
     Args:
         device: such as "cpu" or "cuda:1"; by default a GPU if there is one.

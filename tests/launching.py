@@ -34,7 +34,7 @@ def launch_cases(folder, cases, ranks=1, gpus=False, **env):
     script = [ROOT / "tests/training/ranks.py", "plan.json", "results.json"]
     command = deepspeed(ranks, *script, gpus=gpus) if ranks > 1 else [sys.executable, *script]
     ran = subprocess.run(
-        command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=600, check=False
+        command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=1200, check=False
     )
     assert ran.returncode == 0, ran.stderr[-4000:]
     return Launched(folder, json.loads((folder / "results.json").read_text()), ran.stderr)

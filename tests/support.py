@@ -167,6 +167,7 @@ class Corpus:
                 sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 48
             config = transformers.AutoConfig.for_model(family, vocab_size=len(words), **sizes)
             config.initializer_range = config.init_std = 0.2
+            config.dropout = config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0.0
             torch.manual_seed(0)
             transformers.AutoModel.from_config(config).save_pretrained(folder)
             transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)

@@ -1,6 +1,6 @@
 # Positional Diffusion on puzzles, as the runs behind its Table 2 were made. The paper's text says
 # otherwise in three places; for that, add: method.target=noise method.loss=mse method.spacing=centres
-# It gives no batch size or length of training, so data.budget and train.steps are our guesses.
+# The length of training is not given, so train.steps is our guess.
 task:
   kind: puzzle
   grids: [6x6, 8x8, 10x10, 12x12]
@@ -10,12 +10,13 @@ method:
   kind: diffusion
   timesteps: 300
   inference_ratio: 10
+  skipped_timesteps: 9  # so the steps are 290, 280, ..., 0
   start: zero
   target: x_0
   loss: smooth_l1
   spacing: linspace
   decoder: greedy
-data: {train: shards/puzzle/train, val: shards/puzzle/val, budget: 4096, workers: 4, val_limit: 500}
+data: {train: shards/puzzle/train, val: shards/puzzle/val, sets: 8, budget: 4096, workers: 4, val_limit: 500}
 train:
   steps: 300000
   optimiser: adafactor  # relative steps: min(lr, 1 / sqrt(step)), times each tensor's scale

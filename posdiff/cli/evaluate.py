@@ -29,7 +29,7 @@ def evaluate(
     if model.lower().endswith(".jsonl"):
         summary = summarise(score_predictions(Path(model), open_source(shards, None, allow_pipe), limit))
     else:
-        solver = open_solver(model, device, overrides)
+        solver = open_solver(model, device, overrides, lambda: open_source(shards, None, allow_pipe).task or "puzzle")
         source = open_source(shards, solver.task.kind, allow_pipe).first(limit)
         source = with_features(source, solver.task, solver.method.frozen())
         summary = summarise(solved.outcome for solved in solve_source(solver, source, limit))

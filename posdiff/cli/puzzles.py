@@ -64,7 +64,7 @@ def solve(
     if pin and puzzle.grid is None:
         raise InputError("--pin needs --grid for a folder of tiles")
     pins = _parse_pins(pin or [], puzzle.names, puzzle.grids[0])
-    solver, pieces = options.open_solver(model, device, overrides), puzzle.rgb
+    solver, pieces = options.open_solver(model, device, overrides, lambda: "puzzle"), puzzle.rgb
     if solver.task.element != "piece":
         raise InputError(f"{model} orders {solver.task.kind}, not puzzle pieces; use `posdiff order`")
     solution = solver.solve(pieces, puzzle.grid, rotation=rotation, pins=pins)

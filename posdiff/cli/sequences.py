@@ -29,7 +29,7 @@ def order(
     options.check_targets(file, positions, animation=animation)
     text = read_text(file, encoding)
     lines = [tidy(line) for _, line in read_lines(text, file)]
-    solver = options.open_solver(model, device, overrides)
+    solver = options.open_solver(model, device, overrides, lambda: "sentences")
     elements: list[Any] = lines
     if solver.task.element == "captioned image":
         lines, elements = map(list, zip(*read_pages(text, file), strict=True))

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from posdiff.config.run import RunConfig
 from posdiff.core.errors import InputError
 from posdiff.core.section import Section
+from posdiff.io.console import log
 from posdiff.io.text import read_text
 
 S = TypeVar("S", bound=Section)
@@ -102,8 +103,9 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         name = str(problem["loc"][-1])
         known = set(_known_keys())
-        close = [] if name in known else difflib.get_close_matches(name, known, 1)
-        return f"unknown key '{key}'" + "".join(f"; did you mean '{guess}'?" for guess in close)
+        close = [] if name in known else difflib.get_close_matches(name, known, 2)
+        close.sort(key=lambda guess: sorted(guess) != sorted(name))  # letters that changed places, first
+        return f"unknown key '{key}'" + "".join(f"; did you mean '{guess}'?" for guess in close[:1])
     if problem["type"] == "missing":
         return f"the key '{key}' is missing"
     if problem["type"] == "value_error":
@@ -112,10 +114,23 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def checked(section: type[S], tree: Tree, overrides: Sequence[str] = ()) -> S:
+    changed = _with_overrides(tree, overrides)
     try:
-        return section.model_validate(_with_overrides(tree, overrides))
+        config = section.model_validate(changed)
     except ValidationError as error:
         raise InputError("\n".join(map(_explain, error.errors()))) from error
+    for key, old, new in _reset_keys(tree, changed, config.model_dump(mode="json")):
+        log.warning(f"another kind starts from its defaults, so {key} is now {new}; add {key}={old} to keep it")
+    return config
+
+
+def _reset_keys(old: Tree, given: Tree, resolved: Tree, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The keys that two kinds share, and whose values were lost when an override changed the kind."""
+    for key in (key for key in old if key in resolved):
+        if key not in given and str(old[key]).lower() != str(resolved[key]).lower():
+            yield prefix + key, old[key], resolved[key]
+        elif all(isinstance(tree.get(key), dict) for tree in (old, given, resolved)):
+            yield from _reset_keys(old[key], given[key], resolved[key], f"{prefix}{key}.")
 
 
 def overridden(config: S, overrides: Sequence[str]) -> S:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from posdiff import registry
 from posdiff.core.backend import Backend
@@ -25,6 +25,11 @@ class ModelConfig(Section):
     encoder: Annotated[SerializeAsAny[EncoderConfig] | None, BeforeValidator(partial(_by_kind, "encoders"))] = None
     denoiser: Annotated[SerializeAsAny[DenoiserConfig] | None, BeforeValidator(partial(_by_kind, "denoisers"))] = None
     method: Annotated[SerializeAsAny[MethodConfig], BeforeValidator(partial(_by_kind, "methods"))]
+
+    @field_validator("method")
+    @classmethod
+    def _with_the_tasks_defaults(cls, method: MethodConfig, info: ValidationInfo) -> MethodConfig:
+        return method.for_task(info.data["task"]) if "task" in info.data else method
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -42,6 +42,10 @@ def has_weights(path: Path) -> bool:
     return path.suffix != ".yaml"
 
 
+def suits_any_task(path: Path) -> bool:
+    return not has_weights(path) and read_tree(path).get("task") == {"kind": "any"}
+
+
 def write_model(path: Path, model: StoredModel, **notes: Any) -> None:
     write_tensors(path, _KIND, model.weights, {"config": model.config.model_part().model_dump(mode="json"), **notes})
 

@@ -16,6 +16,7 @@ class DataConfig(Section):
     val: Texts | None = None  # without it, the last model is kept
     test: Texts | None = None  # scored once, at the end
     budget: int = Field(512, gt=0)  # per rank and micro-batch: pieces for puzzles, tokens for text
+    sets: int | None = Field(None, gt=0)  # at most, within that budget
     workers: int = Field(0, ge=0)  # loader processes per rank
     shuffle: int = Field(1000, gt=0)  # records that a worker holds and shuffles at a time
     val_limit: int | None = Field(None, gt=0)  # validate on the first so many records
@@ -24,7 +25,7 @@ class DataConfig(Section):
 
 
 class TrainConfig(Section):
-    steps: int = Field(gt=0)
+    steps: int = Field(ge=0)  # 0 saves the untrained model
     optimiser: Literal["adamw", "adafactor"] = "adamw"
     lr: float = Field(1e-3, gt=0)
     encoder_lr: float | None = Field(None, gt=0)
@@ -40,6 +41,7 @@ class TrainConfig(Section):
     log_every: int = Field(20, gt=0)
     validate_every: int = Field(1000, gt=0)
     validate_with: Texts = ()  # key=value changes to the task or method, for validation only
+    test_untrained: bool = False  # also score, on data.test, the weights that training began with
     checkpoint_every: int = Field(1000, gt=0)
     keep_checkpoints: int = Field(2, ge=2)
 

@@ -22,6 +22,11 @@ def greedy(cells: Floats, sets: Sequence[ElementSet]) -> list[Ints]:
     return np.split(slots, np.cumsum(sizes)[:-1])
 
 
+def by_sorting(cells: Floats) -> Ints:
+    """The authors' rule for one row: each element's rank by its column."""
+    return np.argsort(np.argsort(cells[:, 1], kind="stable"))
+
+
 def hungarian(scores: Floats) -> Ints:
     from scipy.optimize import linear_sum_assignment  # slow to import, and most solves never get here
 

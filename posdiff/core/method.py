@@ -76,6 +76,10 @@ class MethodConfig(Section):
     solving: ClassVar[tuple[str, ...]] = ()  # the settings that training never looks at
     trainable: ClassVar[bool] = False
 
+    def for_task(self, task: "Task") -> Self:
+        """This config, with the defaults that depend on the task."""
+        return self
+
     @abstractmethod
     def build(self, parts: Parts) -> Method: ...
 

@@ -34,6 +34,7 @@ class Task(Section):
     element: ClassVar[str] = ""  # matched against what an encoder reads
     headline: ClassVar[str]  # the metric that picks the best model
     cacheable: ClassVar[bool] = False  # whether a record always gives the same elements
+    decoder: ClassVar[str] = "greedy"  # from positions to slots, where a config names none
 
     @abstractmethod
     def sample(self, record: Record, rng: np.random.Generator) -> Example:
@@ -49,6 +50,9 @@ class Task(Section):
     @abstractmethod
     def accept(self, elements: Any, grid: Grid | None, rotation: bool) -> ElementSet:
         """Checks and normalises what a user passed to `solve`."""
+
+    def suited_to(self, elements: Any) -> "Task":
+        return self
 
     def possible_sets(self, elements: Any, grid: Grid | None, rotation: bool) -> list[ElementSet]:
         """Several if the input can be read in several ways. The one with the surest solution is kept."""

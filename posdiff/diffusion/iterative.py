@@ -23,11 +23,12 @@ class DiffusionConfig(PositionalConfig):
     timestep_power: float = Field(1.0, gt=0)  # t = T * uniform ** power: below 1 favours heavy noise
     draws: int = Field(1, ge=1)  # noisings of each set per training step
     inference_ratio: int = Field(10, ge=1)
+    skipped_timesteps: int = Field(0, ge=0)  # the noisiest, which sampling leaves out
     eta: float = Field(0.0, ge=0, le=1)
     start: Literal["zero", "gaussian"] = "zero"
     samples: int = Field(1, ge=1)  # those after the first always start from Gaussian noise
 
-    solving = (*PositionalConfig.solving, "inference_ratio", "eta", "start", "samples")
+    solving = (*PositionalConfig.solving, "inference_ratio", "skipped_timesteps", "eta", "start", "samples")
 
     def build(self, parts: Parts) -> "Diffusion":
         return Diffusion(self, parts)
@@ -66,6 +67,7 @@ class Diffusion(Positional):
             predict = replayed(predict, packing.device)
         steps = ddim(
             predict, noise[0], self.schedule, packing, config.target,
-            ratio=config.inference_ratio, eta=config.eta, noises=noise[1:], backend=self.backend,
+            ratio=config.inference_ratio, skipped=config.skipped_timesteps,
+            eta=config.eta, noises=noise[1:], backend=self.backend,
         )  # fmt: skip
         return torch.stack([noise[0], *steps]).unflatten(1, (samples, -1)).transpose(0, 1)

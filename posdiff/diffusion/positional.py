@@ -1,7 +1,7 @@
 """What diffusion and one-step regression share: positions as the target, and cells from positions."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from posdiff.core import assignment
 from posdiff.core.errors import InputError
 from posdiff.core.method import Parts
 from posdiff.core.sets import ElementSet, Floats, Ints, Solution
+from posdiff.core.task import Task
 from posdiff.diffusion.denoiser import Setting
 from posdiff.diffusion.schedule import Schedule
 from posdiff.diffusion.space import Space, Spacing
@@ -28,11 +29,14 @@ class PositionalConfig(TrainableConfig):
     spacing: Spacing = "centres"
     loss: Literal["mse", "smooth_l1", "robust"] = "smooth_l1"
     loss_weight: float = Field(1.0, gt=0)  # of the positions, against the denoiser's own loss
-    decoder: Literal["greedy", "hungarian", "refine"] = "greedy"
+    decoder: Literal["greedy", "sort", "hungarian", "refine"] = "greedy"
     patience: int = Field(500, ge=1)  # fruitless attempts after which "refine" stops
 
     sections = ("encoder", "denoiser")
     solving: ClassVar[tuple[str, ...]] = ("decoder", "patience")
+
+    def for_task(self, task: Task) -> Self:
+        return self if "decoder" in self.model_fields_set else self.model_copy(update={"decoder": task.decoder})
 
 
 class Positional(Trainable):
@@ -43,6 +47,8 @@ class Positional(Trainable):
             raise InputError(f"the {denoiser.kind} denoiser needs method.spacing=centres and method.target=x_0")
         if config.decoder == "refine" and not denoiser.finishes:
             raise InputError("method.decoder=refine needs the seam denoiser")
+        if config.decoder == "sort" and dims > 1:
+            raise InputError("method.decoder=sort orders sequences, not grids")
         self.settings, self.backend, self.finishes = config, parts.backend, denoiser.finishes
         self.schedule, self.space = Schedule(config.timesteps), Space(dims, config.spacing)
         self.encoder = parts.encoder.build(parts.backend)
@@ -92,9 +98,11 @@ class Positional(Trainable):
         return self.denoiser.finish(solutions, context, self.settings.patience * (self.settings.decoder == "refine"))
 
     def _assign(self, cells: Floats, batch: SetBatch) -> list[Ints]:
-        if self.settings.decoder != "hungarian":
+        if self.settings.decoder in ("greedy", "refine"):
             return assignment.greedy(cells, batch.sets)
         parts = zip(np.split(cells, batch.packing.offsets[1:-1]), batch.sets, strict=True)
+        if self.settings.decoder == "sort":
+            return [assignment.by_sorting(own) for own, _ in parts]
         return [assignment.hungarian(-assignment.squared_distances(own, one.grid)) for own, one in parts]
 
 

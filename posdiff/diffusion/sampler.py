@@ -24,13 +24,14 @@ def ddim(
     eta: float = 0.0,
     noises: Tensor | None = None,
     backend: Backend = "auto",
+    skipped: int = 0,
 ) -> Iterator[Tensor]:
     """DDIM (Song, Meng and Ermon, equation 12), from x_T = `x`. The last positions yielded are the estimate of x_0.
 
     With `eta`, each step adds its row of `noises`, or else fresh noise.
     """
     alpha_bars = schedule.alpha_bars(x.device)
-    timesteps = packing.tensor([[step] * len(packing) for step in (*schedule.visited(ratio), -1)])
+    timesteps = packing.tensor([[step] * len(packing) for step in (*schedule.visited(ratio, skipped), -1)])
     for index, (t, t_next) in enumerate(pairwise(timesteps)):
         noise = None if eta == 0 else torch.randn_like(x) if noises is None else noises[index]
         prediction = predict(x, t).float()

@@ -29,9 +29,9 @@ class Schedule(NamedTuple):
         alpha_bar = self.level(t, packing)
         return alpha_bar.sqrt() * x_0 + (1 - alpha_bar).sqrt() * noise
 
-    def visited(self, ratio: int) -> range:
-        """The timesteps of a sampler that takes every `ratio`-th, from the noisiest down."""
-        return range(self.timesteps - 1, -1, -ratio)
+    def visited(self, ratio: int, skipped: int = 0) -> range:
+        """The timesteps of a sampler that takes every `ratio`-th, from the noisiest but `skipped` down."""
+        return range(max(self.timesteps - 1 - skipped, 0), -1, -ratio)
 
 
 @cache

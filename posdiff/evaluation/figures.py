@@ -1,7 +1,10 @@
 """Pictures of a solve."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from posdiff.core.errors import InputError
 from posdiff.core.sets import ElementSet, Floats, Solution
@@ -9,7 +12,11 @@ from posdiff.core.task import Task
 from posdiff.io.charts import slot_cells
 from posdiff.io.images import opaque
 
+if TYPE_CHECKING:
+    from posdiff.evaluation.evaluator import Solved
+
 _GAP = 16
+_CAPTION = 26
 _FRAMES = 30
 
 
@@ -23,6 +30,25 @@ def before_and_after(task: Task, given: ElementSet, solution: Solution) -> Image
     pair.paste(opaque(before))
     pair.paste(opaque(after), (before.width + _GAP, 0))
     return pair
+
+
+def what_training_adds(task: Task, untrained: Sequence["Solved"], trained: Sequence["Solved"]) -> Image.Image:
+    """A row for each set: as it was given, and as each model arranges it, with its score."""
+    panels = []
+    for before, after in zip(untrained, trained, strict=True):
+        given = after.example.given
+        panels.append(("Given", task.show(given, Solution.upright(np.arange(len(given))))))
+        for name, solved in (("Before training", before), ("After training", after)):
+            score = solved.outcome.scores[task.headline].value
+            panels.append((f"{name}: {score:.0%}", task.show(given, solved.solution)))
+    pictures = [(caption, opaque(view)) for caption, view in panels if isinstance(view, Image.Image)]
+    width, height = np.max([picture.size for _, picture in pictures], 0) + np.array([_GAP, _CAPTION])
+    sheet = Image.new("RGB", (3 * width - _GAP, len(trained) * height), "white")
+    for index, (caption, picture) in enumerate(pictures):
+        left, top = index % 3 * width, index // 3 * height + _CAPTION
+        ImageDraw.Draw(sheet).text((left, top - 3), caption, "black", font_size=14, anchor="ld")
+        sheet.paste(picture, (left, top))
+    return sheet
 
 
 def _path_of(solution: Solution) -> Floats:

@@ -27,6 +27,7 @@ _ENDINGS = (".tar", ".tar.gz", ".tgz")
 class Source:
     shards: tuple[Shard, ...]
     features: Mapping[str, tuple[Shard, ...]] = field(default_factory=dict)  # twins of `shards`, by key
+    task: str | None = None  # that a manifest names
 
     def __len__(self) -> int:
         return sum(shard.samples for shard in self.shards)
@@ -35,7 +36,7 @@ class Source:
         """The shards that hold the first so many samples. Call it before attaching features."""
         starts = accumulate((shard.samples for shard in self.shards), initial=0)
         kept = sum(samples is None or start < samples for start in starts)
-        return Source(self.shards[:kept])
+        return Source(self.shards[:kept], task=self.task)
 
     def read(self, index: int) -> Iterator[Record]:
         twins = [read_shard(shards[index]) for shards in self.features.values()]
@@ -50,12 +51,15 @@ class Source:
 def open_source(names: str | Sequence[str], task: str | None, allow_pipe: bool = False) -> Source:
     names = [names] if isinstance(names, str) else names
 
+    tasks = []
+
     @cache
     def manifest(folder: str) -> list[Shard]:
         with fetch(f"{folder}/{MANIFEST}") as file:
             packed_for, shards = parse_manifest(file.read(), folder)
         if task is not None and packed_for != task:
             raise InputError(f"{folder} was packed for the task '{packed_for}', not '{task}'")
+        tasks.append(packed_for)
         return shards
 
     def describe(location: str) -> list[Shard | str]:
@@ -73,7 +77,8 @@ def open_source(names: str | Sequence[str], task: str | None, allow_pipe: bool =
         indexed = dict(
             zip(unknown, tracked(pool.map(index_shard, unknown), "indexing shards", len(unknown)), strict=True)
         )
-    source = Source(tuple(indexed[entry] if isinstance(entry, str) else entry for entry in entries))
+    shards = tuple(indexed[entry] if isinstance(entry, str) else entry for entry in entries)
+    source = Source(shards, task=next(iter(tasks), None))
     for shard in source.shards:
         if is_local(shard.location):
             with fetch(shard.location) as file:

@@ -49,16 +49,20 @@ class TimmConfig(EncoderConfig):
             return timm.create_model(self.model, pretrained=pretrained, num_classes=0)
 
 
-def _normalised(images: Sequence[Tensor], size: int, network: Any) -> Tensor:
-    """From uint8 [count, height, width, 3] stacks, to one channels-last batch."""
-    parts = [stack.permute(0, 3, 1, 2).float() for stack in images]
+def resized(sets: Sequence[Any], size: int, device: torch.device) -> Tensor:
+    """The images of these sets as [total, 3, size, size], from 0 to 255."""
+    parts = [stack.permute(0, 3, 1, 2).float() for stack in _stacks(sets, device)]
     parts = [
         x if x.shape[2:] == (size, size) else F.interpolate(x, size, mode="bilinear", antialias=True) for x in parts
     ]
+    return torch.cat(parts)
+
+
+def _normalised(images: Tensor, network: Any) -> Tensor:
     mean, spread = (
-        constant(tuple(network.pretrained_cfg[name]), parts[0].device)[:, None, None] for name in ("mean", "std")
+        constant(tuple(network.pretrained_cfg[name]), images.device)[:, None, None] for name in ("mean", "std")
     )
-    return torch.cat(parts).div_(255).sub_(mean).div_(spread).contiguous(memory_format=torch.channels_last)
+    return images.div_(255).sub_(mean).div_(spread).contiguous(memory_format=torch.channels_last)
 
 
 def _stacks(sets: Sequence[Any], device: torch.device) -> list[Tensor]:
@@ -102,10 +106,10 @@ class StageEncoder(Encoder):
             self.network.load_state_dict(self._cut(self.config.create(pretrained=True)).state_dict())
 
     def forward(self, batch: SetBatch) -> Features:
-        stacks = _stacks([one.elements for one in batch.sets], batch.device)
+        images = resized([one.elements for one in batch.sets], self.config.size, batch.device)
         # On a CPU, depthwise convolutions train several times slower in bf16 than in fp32.
         with full_precision(batch.device) if self.depthwise and batch.device.type == "cpu" else nullcontext():
-            return Features(self._maps(_normalised(stacks, self.config.size, self.network)))
+            return Features(self._maps(_normalised(images, self.network)))
 
 
 class FrozenImageEncoder(Encoder):
@@ -131,8 +135,8 @@ class FrozenImageEncoder(Encoder):
         pooled: list[Tensor] = []
         with full_precision(device):
             for start in range(0, len(images), _IMAGES_PER_PASS):
-                stacks = _stacks([images[start : start + _IMAGES_PER_PASS]], device)
-                pooled += network(_normalised(stacks, self.config.size, network)).cpu().split(1)
+                some = resized([images[start : start + _IMAGES_PER_PASS]], self.config.size, device)
+                pooled += network(_normalised(some, network)).cpu().split(1)
         return pooled
 
     def frozen(self) -> list[Frozen]:

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
+from posdiff.core.errors import InputError
 from posdiff.nn import ops
 from posdiff.nn.ragged import Packing
 
@@ -22,29 +23,34 @@ class Standardise(nn.BatchNorm1d):
 
 
 class SetBlock(nn.Module):
-    def __init__(self, width: int, dropout: float, backend: Backend) -> None:
+    def __init__(self, width: int, heads: int, mlp_width: int, dropout: float, backend: Backend) -> None:
         super().__init__()
-        self.backend = backend
+        if width % heads:
+            raise InputError(f"a width of {width} cannot be divided among {heads} heads")
+        self.heads, self.backend = heads, backend
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
         self.mlp = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 2 * width),
+            nn.Linear(width, mlp_width),
             nn.GELU(),
-            nn.Linear(2 * width, width),
+            nn.Linear(mlp_width, width),
             nn.Dropout(dropout),
         )
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:
-        q, k, v = self.project(x).view(len(x), 3, -1, HEAD_SIZE).unbind(1)
+        q, k, v = self.project(x).view(len(x), 3, self.heads, -1).unbind(1)
         x = x + self.merge(ops.attend(q, k, v, packing, self.backend).flatten(1))
         return x + self.mlp(x)
 
 
 class SetTransformer(nn.Module):
-    def __init__(self, width: int, layers: int, backend: Backend, dropout: float = 0.0) -> None:
+    def __init__(
+        self, width: int, layers: int, backend: Backend, dropout: float = 0.0, heads: int = 0, mlp_width: int = 0
+    ) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(SetBlock(width, dropout, backend) for _ in range(layers))
+        heads, mlp_width = heads or width // HEAD_SIZE, mlp_width or 2 * width
+        self.blocks = nn.ModuleList(SetBlock(width, heads, mlp_width, dropout, backend) for _ in range(layers))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, x: Tensor, packing: Packing) -> Tensor:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -26,15 +27,14 @@ class Trainable(nn.Module, Method):
     def pack(self, sets: Sequence[ElementSet]) -> SetBatch:
         return SetBatch(sets, self.device)
 
-    def _encoders(self) -> list[Encoder]:
-        return [child for child in self.children() if isinstance(child, Encoder)]
-
     def frozen(self) -> list[Frozen]:
-        return [part for encoder in self._encoders() for part in encoder.frozen()]
+        return [part for child in self.children() if isinstance(child, Encoder) for part in child.frozen()]
 
     def load_pretrained(self) -> None:
-        for encoder in self._encoders():
-            encoder.load_pretrained()
+        child: Any
+        for child in self.children():
+            if hasattr(child, "load_pretrained"):
+                child.load_pretrained()
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         own = self.state_dict()

@@ -22,6 +22,7 @@ class SequenceTask(Task):
     dims = 1
     headline = "tau"
     cacheable = True
+    decoder = "sort"
 
     @abstractmethod
     def elements(self, record: Record) -> Elements:

@@ -26,7 +26,7 @@ class Delivery(NamedTuple):
 
 class _Deliveries(IterableDataset[Delivery | InputError | bytes]):
     def __init__(self, config: RunConfig, lanes: Sequence[tuple[Lane, Cursor]]) -> None:
-        self.task, self.budget, self.lanes = config.task, config.data.budget, lanes
+        self.task, self.data, self.lanes = config.task, config.data, lanes
 
     def __iter__(self) -> Iterator[Delivery | InputError | bytes]:
         worker = get_worker_info()
@@ -49,7 +49,7 @@ class _Deliveries(IterableDataset[Delivery | InputError | bytes]):
                     raise InputError(f"nearly no sample can be read, such as {error}") from error
             else:
                 cost = self.task.cost(example.given)
-                if examples and spent + cost > self.budget:
+                if examples and (spent + cost > self.data.budget or len(examples) == self.data.sets):
                     yield Delivery(examples, skipped, cursor)
                     examples, skipped, spent = [], [], 0
                 examples.append(example)

@@ -24,7 +24,7 @@ from posdiff.training.engine import Engine
 from posdiff.training.loader import Delivery, Loader
 from posdiff.training.log import RunLog
 from posdiff.training.optimiser import lr_factor
-from posdiff.training.preparation import Sources
+from posdiff.training.preparation import Sources, initial_model
 from posdiff.training.resume import Checkpoint, Progress, write_checkpoint
 from posdiff.training.stopping import SIGNALS, Stopped, StopRequest
 from posdiff.training.validation import Result, Validator
@@ -56,7 +56,7 @@ class Loop:
             detail = ""
             while True:
                 step, last = self.at.step, self.at.step >= train.steps
-                if step > self.at.validated and (last or step % train.validate_every == 0):
+                if train.steps == 0 or (step > self.at.validated and (last or step % train.validate_every == 0)):
                     self._validate()
                 if last:
                     break
@@ -198,18 +198,26 @@ class Loop:
         self.timing["began"] += time.perf_counter() - began
 
     def _test(self) -> None:
-        if self.sources.test:
-            weights = self.cluster.own(lambda: read_models(self.folder.model)[0][0].weights)
-            result = Validator(self.config, self.cluster).run(weights, self.sources.test, None)
-            log.info(f"the best model on data.test:\n{describe_summary(result.summary)}")
-            self._record("test", result, keep_picture=True)
+        if not self.sources.test:
+            return
+        tester, untrained = Validator(self.config, self.cluster), None
+        if self.config.train.test_untrained:
+            first = self.cluster.own(lambda: initial_model(self.config, resuming=False).state_dict())
+            untrained = tester.run(first, self.sources.test, None)
+            log.info(f"before training, on data.test:\n{describe_summary(untrained.summary)}")
+            self._record("untrained", untrained._replace(shown=[]), keep_picture=False)
+        weights = self.cluster.own(lambda: read_models(self.folder.model)[0][0].weights)
+        result = tester.run(weights, self.sources.test, None)
+        log.info(f"the best model on data.test:\n{describe_summary(result.summary)}")
+        self._record("test", result, keep_picture=True, untrained=untrained)
 
-    def _record(self, split: str, result: Result, keep_picture: bool) -> None:
+    def _record(self, split: str, result: Result, keep_picture: bool, untrained: Result | None = None) -> None:
         def write(run_log: RunLog) -> None:
             run_log.write(self.at.step, {split: result.summary, f"{split}_score": result.score})
-            if result.sample is not None:
-                run_log.show(self.at.step, result.sample)
-            if isinstance(result.sample, Image.Image) and keep_picture:
-                write_image(result.sample, self.folder.picture)
+            if result.shown:
+                sample = result.sample(self.config.task, untrained)
+                run_log.show(self.at.step, sample)
+                if isinstance(sample, Image.Image) and keep_picture:
+                    write_image(sample, self.folder.picture)
 
         self._on_leader(write)

@@ -10,17 +10,26 @@ from torch import Tensor
 from posdiff.config.loading import overridden
 from posdiff.config.model_file import StoredModel
 from posdiff.config.run import RunConfig
-from posdiff.evaluation.evaluator import Outcome, headline, solve_source, summarise
-from posdiff.evaluation.figures import before_and_after
+from posdiff.core.task import Task
+from posdiff.evaluation.evaluator import Outcome, Solved, headline, solve_source, summarise
+from posdiff.evaluation.figures import before_and_after, what_training_adds
 from posdiff.io.sources import Source
 from posdiff.solver import Solver
 from posdiff.training.cluster import Cluster
+
+_RECORDS_SHOWN = 3
 
 
 class Result(NamedTuple):
     summary: dict[str, dict[str, Any]]
     score: float
-    sample: Image.Image | list[str] | None  # on the leader: the first record's largest case
+    shown: list[Solved]  # on the leader: the last case of each of the first few records
+
+    def sample(self, task: Task, untrained: "Result | None") -> Image.Image | list[str]:
+        first = before_and_after(task, self.shown[0].example.given, self.shown[0].solution)
+        if untrained is None or not isinstance(first, Image.Image):
+            return first
+        return what_training_adds(task, untrained.shown, self.shown)
 
 
 class Validator:
@@ -30,7 +39,7 @@ class Validator:
         self.model: Any = None
 
     def run(self, weights: Mapping[str, Tensor], source: Source, limit: int | None) -> Result:
-        cluster, task, shown = self.cluster, self.config.task, []
+        cluster, task, shown = self.cluster, self.config.task, dict[int, Solved]()
 
         def solve_share() -> list[Outcome]:
             self.model = self.model or StoredModel(self.config, weights).build(self.backend, cluster.device)
@@ -38,10 +47,9 @@ class Validator:
             outcomes = []
             for solved in solve_source(Solver(task, self.model), source, limit, cluster.rank, cluster.ranks):
                 outcomes.append(solved.outcome)
-                if solved.outcome.index == 0:
-                    shown.append(solved)
+                if solved.outcome.index < _RECORDS_SHOWN:
+                    shown[solved.outcome.index] = solved
             return outcomes
 
         summary = summarise(outcome for share in cluster.each(solve_share) for outcome in share)
-        sample = before_and_after(task, shown[-1].example.given, shown[-1].solution) if shown else None
-        return Result(summary, headline(summary, task.headline), sample)
+        return Result(summary, headline(summary, task.headline), [shown[index] for index in sorted(shown)])

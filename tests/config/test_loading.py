@@ -70,3 +70,14 @@ def test_a_method_without_weights_is_not_trained_and_one_with_weights_is_not_loa
 def test_each_registered_kind_is_the_kind_that_its_config_has():
     for part, kinds in registry.KINDS.items():
         assert [registry.config_class(part, kind).model_fields["kind"].default for kind in kinds] == list(kinds)
+
+
+def test_each_setting_that_another_kind_resets_is_named(caplog):
+    load_run_config(["puzzle/cpu", "method.kind=regression", "method.loss=robust"])
+    assert [message.split(", so ")[1] for message in caplog.messages] == [
+        "method.loss_weight is now 1.0; add method.loss_weight=0.4 to keep it",
+        "method.decoder is now greedy; add method.decoder=refine to keep it",
+    ]
+    caplog.clear()
+    load_run_config(["puzzle/transformer", "train.lr=1"])
+    assert not caplog.messages

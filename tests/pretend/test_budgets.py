@@ -46,7 +46,7 @@ def counted_step(name, corpus, cluster):
     config = load_run_config([name, "data.workers=0"])
     examples = Loader(config, open_source(str(corpus.puzzles), "puzzle"), [(0, Cursor())], 1).take().examples
     pieces = sum(len(example.given) for example in examples)
-    assert pieces > 0.9 * config.data.budget
+    assert pieces > 0.9 * config.data.budget or len(examples) == config.data.sets
     engine = Engine(config.build(config.backend), config.train, cluster)
     engine.step([collate([puzzle("2x3")], cluster.device)], 6, 0)
     with GPU.counting() as tally:

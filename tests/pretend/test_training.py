@@ -5,49 +5,17 @@ import torch
 
 import posdiff
 from launching import assert_same_run, last_state, launch_cases
-from posdiff.config.loading import BUNDLED, load_run_config
+from narrowing import narrowed
+from posdiff.config.loading import BUNDLED
 from posdiff.io.run_folder import RunFolder
 from pretend_cuda import GPU
 from support import page, puzzle
 
 CONFIGS = sorted(path.relative_to(BUNDLED).with_suffix("").as_posix() for path in BUNDLED.glob("*/*.yaml"))
+CONFIGS = [name for name in CONFIGS if not name.endswith("_cpu")]  # narrowed, those are the ones that they extend
 STRICT = {"PYTHONWARNINGS": "error:not using the Triton,error:sampling without a CUDA graph"}
 ENGINES = {f"zero{stage}": [f"train.zero={stage}"] for stage in range(4)}
 ENGINES |= {f"offload{stage}": [f"train.zero={stage}", "train.offload=true"] for stage in (1, 2, 3)}
-
-
-def narrowed_encoder(key, encoder, corpus):
-    if encoder is None:
-        return []
-    if encoder.kind == "story":
-        return narrowed_encoder(f"{key}.image", encoder.image, corpus) + narrowed_encoder(
-            f"{key}.text", encoder.text, corpus
-        )
-    if encoder.kind == "border":
-        return [f"{key}={{fine_width: 8, coarse_width: 8, blocks: 1, code: 3}}"]
-    if encoder.kind == "timm":
-        return [f"{key}={{model: '{corpus.image_model}', size: 8, strides: [4]}}"]
-    changes = [f"{key}.model={corpus.language_model('bart')}"]
-    if encoder.kind == "text":
-        changes += [f"{key}.tuned_layers={min(encoder.tuned_layers, 1)}"]
-        changes += narrowed_encoder(f"{key}.companion", encoder.companion, corpus)
-    return changes
-
-
-def narrowed(name, corpus):
-    """Only sizes and sources change: the optimiser, precision, ZeRO stage and kinds of part are the config's own."""
-    config = load_run_config([name])
-    shards = {"puzzle": corpus.puzzles, "sentences": corpus.sentences, "story": corpus.stories}[config.task.kind]
-    changes = [f"data.{split}={shards}" for split in ("train", "val")]
-    changes += [f"data={{test: null, val_limit: 1, budget: 20, workers: {min(config.data.workers, 1)}}}"]
-    if config.task.kind == "puzzle":
-        changes += ["task.grids=2x3", "train.validate_with=[]"]
-    if config.method.kind == "diffusion":
-        changes += [f"method.inference_ratio={-(-config.method.timesteps // 3)}"]
-        changes += [f"method.samples={min(config.method.samples, 2)}"]
-    if hasattr(config.denoiser, "width"):
-        changes += ["denoiser={width: 32, layers: 1}"]
-    return [name, *changes, *narrowed_encoder("encoder", config.encoder, corpus), "train.steps=2", f"out={name}"]
 
 
 @pytest.fixture(scope="module")
@@ -69,14 +37,15 @@ def test_config_trains_resumes_and_solves_on_the_device_that_is_asked_for(one_ra
 
     text = ["first the cat .", "then the hen sat .", "later ."]
     sets = {
-        "puzzle": (puzzle("1x3").given.elements, "1x3"),
+        "puzzle": (puzzle("2x3").given.elements, "2x3"),
         "sentences": (text,),
         "story": ([(page(0), one) for one in text],),
     }
     for device in ("cpu", "cuda:1"):
         with GPU.counting() as tally:
             solver = posdiff.load(one_rank.folder / name, device=device)
-            assert sorted(solver.solve(*sets[solver.task.kind]).slots) == [0, 1, 2]
+            slots = solver.solve(*sets[solver.task.kind]).slots
+        assert sorted(slots) == list(range(len(sets[solver.task.kind][0])))
         assert tally.devices == {torch.device(device)} - {torch.device("cpu")}
 
 

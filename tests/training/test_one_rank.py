@@ -71,6 +71,8 @@ def launched(corpus, tmp_path_factory):
         "again": case("run", "train.validate_every=2", "train.checkpoint_every=2"),
         "searched": case("decoded", "method.decoder=refine"),
         "greedy": case("decoded", "method.decoder=greedy", "method.inference_ratio=100"),
+        "untrained": case("untrained", "train.steps=0"),
+        "before and after": case("compared", f"data.test={corpus.puzzles}", "train.test_untrained=true"),
         "other model": case("run", "encoder.code=4"),
         "tune": case("tuned", "init=run", "train.steps=1", "train.lr=1e-9"),
         "tune misfit": case("misfit", "init=run", "encoder.code=4"),
@@ -85,7 +87,7 @@ def launched(corpus, tmp_path_factory):
         "resume": case("parts", *batch_norm),
         "frames": {"arguments": [str(EXAMPLE / "frames.yaml")]},
     }
-    return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}")
+    return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}:{ROOT}:{ROOT}/kernels")
 
 
 def test_a_run_folder_holds_the_best_model_its_logs_and_two_checkpoints(launched):
@@ -127,6 +129,14 @@ def test_faults_are_named(launched, case, message):
 def test_a_run_that_cannot_start_writes_nothing(launched, case, out, message):
     assert message in launched.results[case]
     assert not (launched.folder / out).exists()
+
+
+def test_no_steps_save_the_model_that_a_run_starts_from_and_compares_itself_with(launched):
+    (untrained,), compared = RunFolder(launched.folder / "untrained").rows(), RunFolder(launched.folder / "compared")
+    before, after = compared.rows()[-2:]
+    assert untrained["step"] == read_models(RunFolder(launched.folder / "untrained").model)[1]["step"] == 0
+    assert before["untrained_score"] == untrained["val_score"] != after["test_score"]
+    assert Image.open(compared.picture).height > 3 * 24
 
 
 def test_other_decoding_resumes_and_the_best_model_takes_it_up(launched):

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from launching import assert_same_run, checkpoints, last_state, launch_cases
+from narrowing import narrowed
 from posdiff.config.loading import load_run_config
 from posdiff.io.run_folder import RunFolder
 from posdiff.nn.batch import collate
@@ -13,6 +14,7 @@ from posdiff.training.resume import Progress, read_checkpoint
 
 STAGES = range(4)
 NANS = ("nan_at", "nan_gradient_at")
+BASELINES = ("b_tsort", "ranktxnet", "berson", "tgcm", "rebart", "bart_seq2seq", "po_la", "ganzzle")
 
 
 def arguments(corpus, out, *more):
@@ -35,6 +37,8 @@ def launched(corpus, tmp_path_factory):
     short = ["train.steps=2", "train.zero=3", "train.precision=bf16"]
     cases["text"] = {"arguments": [*corpus.text_run(), *short, "out=text"]}
     cases["story"] = {"arguments": [*corpus.story_run(), *short, "denoiser.kind=graph", "out=story"]}
+    for name in BASELINES:
+        cases[name] = {"arguments": [*narrowed(f"baselines/{name}", corpus), *short, "data.budget=40", f"out={name}"]}
     return launch_cases(tmp_path_factory.mktemp("two"), cases, ranks=2)
 
 
@@ -94,10 +98,10 @@ def test_nan_on_one_rank_skips_the_step_on_all(launched, stage, fault):
     assert third.progress.skipped_steps == 1
 
 
-def test_text_and_stories_train_in_bf16_under_zero_3(launched):
-    for name in ("text", "story"):
-        assert launched.results[name] == "finished"
-        assert RunFolder(launched.folder / name).rows()[0]["skipped_steps"] == 0
+@pytest.mark.parametrize("name", ["text", "story", *BASELINES])
+def test_text_stories_and_the_baselines_train_in_bf16_under_zero_3(launched, name):
+    assert launched.results[name] == "finished"
+    assert RunFolder(launched.folder / name).rows()[0]["skipped_steps"] == 0
 
 
 def test_another_rank_count_and_stage_keep_weights_optimiser_and_step(launched, corpus):

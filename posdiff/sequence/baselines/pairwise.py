@@ -3,33 +3,32 @@
 from abc import abstractmethod
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import Field
-from scipy.special import expit
 from torch import Tensor, nn
 
+from posdiff.core.method import Parts
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
 from posdiff.nn.trainable import Trainable
 from posdiff.sequence.baselines.sort_story import SortStoryConfig
-from posdiff.sequence.decoders import best_orders
+from posdiff.sequence.decoders import best_orders, judged_by_pairs
 
 
 class PairwiseConfig(SortStoryConfig):
     kind: Literal["pairwise"] = "pairwise"
 
-    def model(self, encoder: Encoder) -> "HingePairs":
-        return HingePairs(self, encoder)
+    def model(self, parts: Parts) -> "HingePairs":
+        return HingePairs(self, parts.encoder.build(parts.backend))
 
 
 class NpeConfig(SortStoryConfig):
     kind: Literal["npe"] = "npe"
     margin: float = Field(1.0, gt=0)
 
-    def model(self, encoder: Encoder) -> "PositionEmbedding":
-        return PositionEmbedding(self, encoder)
+    def model(self, parts: Parts) -> "PositionEmbedding":
+        return PositionEmbedding(self, parts.encoder.build(parts.backend))
 
 
 class PairScorer(Trainable):
@@ -51,11 +50,7 @@ class PairScorer(Trainable):
         sizes, solutions = batch.packing.sizes, []
         for size, own in zip(sizes, self.scores(batch).cpu().split([n * n for n in sizes]), strict=True):
             before = own.view(size, size).numpy()
-            ranked = best_orders(before, max(orders, 1))
-            slots = ranked[0].slots
-            agreement = expit((before - before.T) * np.sign(slots[None] - slots[:, None]))
-            np.fill_diagonal(agreement, 1)
-            solutions.append(Solution.upright(slots, agreement.min(1), ranked[:orders]))
+            solutions.append(judged_by_pairs(before, best_orders(before, max(orders, 1)), orders))
         return solutions
 
 

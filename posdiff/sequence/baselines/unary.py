@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from posdiff.core.assignment import best_assignments
+from posdiff.core.method import Parts
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
@@ -19,8 +20,8 @@ class UnaryConfig(SortStoryConfig):
     kind: Literal["unary"] = "unary"
     positions: int = Field(5, ge=2)  # sets of another size share these in proportion
 
-    def model(self, encoder: Encoder) -> "Unary":
-        return Unary(self, encoder)
+    def model(self, parts: Parts) -> "Unary":
+        return Unary(self, parts.encoder.build(parts.backend))
 
 
 class Unary(Trainable):

@@ -50,7 +50,7 @@ _FAMILIES |= dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-robe
 _TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
 
 
-def _transformers() -> Any:
+def quiet_transformers() -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -75,7 +75,7 @@ class LanguageModel(Whereabouts):
     def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
         super().__init__()
         self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
-        self.architecture = self._load("AutoConfig")
+        self.architecture = self.load("AutoConfig")
         self._warned = False
         self._networks: dict[torch.device, Any] = {}
         if top_layers_cut:
@@ -88,9 +88,9 @@ class LanguageModel(Whereabouts):
             if top_layers_cut > depth:
                 raise InputError(f"encoder.tuned_layers is {top_layers_cut}, but '{config.model}' has {depth} layers")
 
-    def _load(self, auto_class: str, **options: Any) -> Any:
+    def load(self, auto_class: str, **options: Any) -> Any:
         with fetching(self.config.model):
-            loader = getattr(_transformers(), auto_class)
+            loader = getattr(quiet_transformers(), auto_class)
             return loader.from_pretrained(
                 self.config.model, revision=self.config.revision, trust_remote_code=False, **options
             )
@@ -100,7 +100,7 @@ class LanguageModel(Whereabouts):
         if Path(self.config.model).is_dir():
             return folder_revision(Path(self.config.model))
         with fetching(self.config.model):
-            snapshot = _transformers().utils.cached_file(
+            snapshot = quiet_transformers().utils.cached_file(
                 self.config.model, "config.json", revision=self.config.revision
             )
         return Path(snapshot).parent.name
@@ -110,7 +110,7 @@ class LanguageModel(Whereabouts):
         return cache_key(self.config.model, self.revision, *settings)
 
     def _whole_network(self) -> Any:
-        network = self._load("AutoModel", dtype=torch.float32)
+        network = self.load("AutoModel", dtype=torch.float32)
         return network.get_encoder() if self.architecture.is_encoder_decoder and not self.decoder else network
 
     @property
@@ -141,7 +141,7 @@ class LanguageModel(Whereabouts):
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._load("AutoTokenizer")
+        return self.load("AutoTokenizer")
 
     def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         limit = min(self.config.max_tokens, self.tokenizer.model_max_length)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import torch
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
 from posdiff.nn.batch import SetBatch
@@ -18,6 +18,7 @@ class LstmConfig(PretrainedTextConfig):
     kind: Literal["lstm"] = "lstm"
     width: int = Field(128, gt=0)
     dropout: float = Field(0.2, ge=0, lt=1)
+    bidirectional: bool = False  # then the vectors are twice as wide
 
     def build(self, backend: Backend) -> "LstmEncoder":
         return LstmEncoder(self)
@@ -26,17 +27,24 @@ class LstmConfig(PretrainedTextConfig):
 class LstmEncoder(Encoder):
     def __init__(self, config: LstmConfig) -> None:
         super().__init__()
-        self.width = config.width
+        self.width = config.width * (2 if config.bidirectional else 1)
         self.language_model = LanguageModel(config)
         words = self.language_model.network().get_input_embeddings().embedding_dim
         self.prepare = nn.Sequential(nn.LayerNorm(words), nn.Dropout(config.dropout))
         self.lstm = nn.LSTM(words, config.width, batch_first=True)
+        self.backwards = nn.LSTM(words, config.width, batch_first=True) if config.bidirectional else None
 
     def forward(self, batch: SetBatch) -> Features:
         ids = [torch.tensor(tokens) for tokens in self.language_model.token_ids(batch.elements())]
+        vectors = self._last_states(self.lstm, ids, batch)
+        if self.backwards is not None:
+            vectors = torch.cat([vectors, self._last_states(self.backwards, [own.flip(0) for own in ids], batch)], 1)
+        return Features(vectors)
+
+    def _last_states(self, lstm: nn.LSTM, ids: list[Tensor], batch: SetBatch) -> Tensor:
         table = self.language_model.network().get_input_embeddings().weight
         words = table[to_device(nn.utils.rnn.pad_sequence(ids, batch_first=True), table.device)]
         with full_precision(batch.device):
-            states, _ = self.lstm(self.prepare(words.float()))
+            states, _ = lstm(self.prepare(words.float()))
         last = batch.packing.tensor([len(tokens) - 1 for tokens in ids])  # padding comes after it, so is never seen
-        return Features(states.gather(1, last[:, None, None].expand(-1, 1, self.width))[:, 0])
+        return states.gather(1, last[:, None, None].expand(-1, 1, lstm.hidden_size))[:, 0]

@@ -79,12 +79,13 @@ def _attention(query, key, value, attn_mask=None, **options):
     return _Attention.apply(query, key, value, attn_mask, options)
 
 
-def _lstm(self, x):
+def _lstm(self, x, state=None):
     """CUDA's LSTM cell has no CPU form, so the whole layer goes to the host."""
-    if x.device != self.weight_ih_l0.device:
+    if {one.device for one in (x, *(state or ()))} != {self.weight_ih_l0.device}:
         raise RuntimeError("Input and parameter tensors are not at the same device")
     start, weights = torch.zeros(self.num_layers, len(x), self.hidden_size), [one.cpu() for one in self._flat_weights]
-    states = torch.lstm(x.cpu(), (start, start), weights, True, self.num_layers, 0.0, True, False, True)[0]
+    state = [one.cpu() for one in state or (start, start)]
+    states = torch.lstm(x.cpu(), state, weights, True, self.num_layers, 0.0, True, False, True)[0]
     return states.to(x.device), None
 
 

@@ -1,0 +1,2 @@
+task: {kind: any}
+method: {kind: random}
