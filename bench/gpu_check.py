@@ -19,6 +19,7 @@ from pathlib import Path
 import torch
 
 from bench.recipes import RECIPES, recipe
+from bench.release import release_at_hand
 from benchmarks import results
 from benchmarks.timing import Row
 from posdiff.core.errors import first_line
@@ -155,7 +156,8 @@ def main() -> None:
         jobs: dict[str, Callable[[], Row]] = {f"train_{name}": partial(check.resumed, name) for name in RECIPES}
         jobs["train_best_twins"] = check.with_twins
         jobs |= {f"tests_{name}": partial(check.tests, arguments) for name, arguments in TESTS.items()}
-        jobs["build_release"] = lambda: {"result": check.run(["-m", "bench.release", "build"], CHECKS_END).strip()}
+        if release_at_hand():
+            jobs["build_release"] = lambda: {"result": check.run(["-m", "bench.release", "build"], CHECKS_END).strip()}
         for finished in as_completed(pool.submit(attempt, *job) for job in jobs.items()):
             record(finished.result())
         record(attempt("losses_follow_the_twins", lambda: losses_follow(results.read(options.out))))

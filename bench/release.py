@@ -18,6 +18,12 @@ ROOT = Path(__file__).parents[1]
 ARCHIVE = ROOT / "build/carry/release.tar"  # so that it can travel to a machine without the repository's history
 
 
+def release_at_hand() -> bool:
+    """A shallow clone, or a download, has no history."""
+    lookup = ["git", "cat-file", "-e", RELEASE]
+    return ARCHIVE.exists() or subprocess.run(lookup, cwd=ROOT, capture_output=True, check=False).returncode == 0
+
+
 def archive_release() -> Path:
     ARCHIVE.parent.mkdir(parents=True, exist_ok=True)
     ARCHIVE.write_bytes(subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT))
@@ -51,6 +57,9 @@ def _worker(checkout: Path) -> Iterator[Any]:
 
 
 def release_rows(track: Track) -> Iterator[Row]:
+    if not release_at_hand():
+        print(f"no rows against the release: this checkout lacks commit {RELEASE}")
+        return
     jobs = {
         "seam_step": ("steps", *track.size((1, 1), (300, 4), (4096, 4))),
         "seam_solve_144": ("solve", track.size(3, 12, 12)),

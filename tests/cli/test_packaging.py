@@ -36,7 +36,7 @@ def test_an_installed_package_trains_and_solves(route, tmp_path):
     Image.fromarray(picture("4x4")).save(work / "a.png")
     env = os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{sysconfig.get_path('purelib')}"}
     posdiff = (sys.executable, "-S", "-m", "posdiff")  # -S: without the editable install's import hook
-    run(*posdiff, "train", "train.steps=2", "task.grids=3x3", cwd=work, env=env)
+    run(*posdiff, "train", "train.steps=2", "task.grids=3x3", "method.patience=5", cwd=work, env=env)
     for model in ("puzzle", "gallagher", "runs/demo"):
         solved = run(
             *posdiff, "solve", "a.png", "--grid", "4x4", "--model", model, "--out", "b.png", "--json", cwd=work, env=env

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 from bench import gpu_check
+from bench.release import release_at_hand
 from support import ROOT
 
 
@@ -22,5 +23,5 @@ def test_the_whole_script(corpus, tmp_path):
     assert raced >= {
         ("denoiser_step", "pyg"), ("train_step_bf16", "dense"), ("attention_900_backward_bf16", "padded_sdpa"),
         ("candidates_mixed", "twin"), ("sinkhorn_3000", "twin"), ("ddim", "formula"), ("assignment", "numpy_greedy"),
-        ("seam_step", "release"), ("seam_solve_625", "release"),
     }  # fmt: skip
+    assert (raced >= {("seam_step", "release"), ("seam_solve_625", "release")}) == release_at_hand()

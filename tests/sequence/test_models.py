@@ -12,6 +12,7 @@ from posdiff.core.sets import Example, Ranked, Solution
 from posdiff.evaluation.examples import training_example
 from posdiff.evaluation.feature_cache import with_features
 from posdiff.io.sources import open_source
+from posdiff.nn import hardware
 from posdiff.nn.batch import SetBatch
 from posdiff.sequence.encoders.tuned import TextConfig
 from posdiff.sequence.voting import Voting
@@ -82,19 +83,19 @@ def test_bad_texts_name_their_cause(corpus, text, message):
         posdiff.load(corpus.model(MODELS[1])).solve(text)
 
 
-@pytest.mark.parametrize("name", [*MODELS, "story"])
-def test_beneath_the_solvers_sorting_no_model_sees_the_order_of_its_input(corpus, name):
-    """Noise is dealt out by place in the input, so diffusion runs without any."""
+@pytest.mark.parametrize("name", [*MODELS, "story", "baselines/ranktxnet", "baselines/berson", "baselines/tgcm"])
+def test_beneath_the_solvers_sorting_no_model_sees_the_order_of_its_input(corpus, monkeypatch, name):
+    """Untrained, as a sure model would hide a leak. Noise is dealt by place in the input, so diffusion has none."""
+    monkeypatch.setattr(hardware, "_cpu_info", dict)  # bf16 would round by order
     quiet = ["method.samples=1", "method.eta=0"] if name in ("sentences/cpu", "story") else []
-    method = posdiff.load(corpus.model(name), device="cpu", overrides=quiet).method
+    method = load_run_config([*(corpus.story_run() if name == "story" else corpus.text_run(name)), *quiet]).build()
+    method.eval().load_pretrained()
     text = ["first the cat ran .", "the dog sat .", "then the hen hid .", "the frog ate the goat .", "later ."]
     given = Example.in_order([(page(at), one) for at, one in enumerate(text)] if name == "story" else text).given
     plain, mixed = (method.solve(SetBatch([one]), 3)[0] for one in (given, given.reordered(np.array(ORDER))))
+    scores = [[score for _, score in solution.alternatives] for solution in (plain, mixed)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
     assert mixed.slots.tolist() == plain.slots[ORDER].tolist()
-    assert [score for _, score in mixed.alternatives] == pytest.approx(
-        [score for _, score in plain.alternatives], abs=5e-3
-    )
-    np.testing.assert_allclose(mixed.confidence, plain.confidence[ORDER], atol=5e-3)
 
 
 def test_joint_encoding_sees_the_other_sentences_but_not_their_order(corpus):
