@@ -65,7 +65,7 @@ build/site/.installed: $(wildcard $(CARRY)/*.whl) $(CPP) $(HEADERS)
 
 # What a GPU image with the usual torch stack lacks. DeepSpeed is published as source alone.
 GPU_PYTHON_VERSION ?= 3.12
-WHEELS ?= pydantic webdataset sentencex einops hjson msgpack py-cpuinfo pybind11
+WHEELS ?= pydantic platformdirs webdataset sentencex einops hjson msgpack py-cpuinfo pybind11
 gpu-wheels: install
 	rm -rf $(CARRY)
 	DS_ACCELERATOR=cpu $(BIN)/pip wheel --quiet --no-deps --wheel-dir $(CARRY) deepspeed

@@ -8,8 +8,10 @@ from timm.models.efficientnet import SqueezeExcite
 from torch import nn
 
 from posdiff.nn.backbones import TimmConfig
+from posdiff.nn.batch import SetBatch
 from posdiff.nn.ops.native_layers import with_native_layers
 from posdiff_kernels import _C
+from support import puzzle
 
 LAYOUTS = pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
 
@@ -113,3 +115,10 @@ def test_the_threads_do_not_change_the_result_and_wrong_shapes_are_refused(kerne
     for shortened in np.ndindex(4, 2):
         with pytest.raises(ValueError, match="shape"):
             call(kernel, shortened=shortened)
+
+
+def test_a_depthwise_backbone_stays_in_fp32_when_a_cpu_trains_in_bf16(calls):
+    with torch.autocast("cpu"):
+        vectors = TimmConfig(pretrained=False).build("auto")(SetBatch([puzzle(2).given])).vectors
+    vectors.square().sum().backward()
+    assert (vectors.dtype, len(set(calls))) == (torch.float32, 3)
