@@ -77,7 +77,9 @@ def _puzzles(sizes: Sequence[int], device: torch.device) -> tuple[SetBatch, Trut
 
 def model_rows(track: Track) -> Iterator[Row]:
     """On a GPU, a batch is about 4,096 pieces."""
-    config = load_run_config(["puzzle/paper", "method.skipped_timesteps=0", *track.size(["method.inference_ratio=100"], [], [])])
+    config = load_run_config(
+        ["puzzle/paper", "method.skipped_timesteps=0", *track.size(["method.inference_ratio=100"], [], [])]
+    )
     model, published, dense = (config.build(backend).to(track.device) for backend in ("auto", "pyg", "torch"))
     for peer in (published, dense):
         peer.load_state_dict(model.state_dict())

@@ -30,6 +30,7 @@ KINDS = {
     "methods": {
         "diffusion": "diffusion.iterative:DiffusionConfig",
         "regression": "diffusion.one_step:RegressionConfig",
+        "likelihood": "sequence.likelihood.method:LikelihoodConfig",
         "unary": "sequence.baselines.unary:UnaryConfig",
         "pairwise": "sequence.baselines.pairwise:PairwiseConfig",
         "npe": "sequence.baselines.pairwise:NpeConfig",

@@ -43,7 +43,7 @@ class Solver:
             elements: uint8 pieces [N, H, W, 3], sentences, or (PIL image, caption) pairs.
             grid: (rows, cols) of a puzzle. Without it, each full grid of a likely shape is tried.
             rotation: whether pieces may have been given quarter turns.
-            pins: known pieces, as piece -> slot or piece -> (slot, turns).
+            pins: known places, as element -> slot, or for a piece -> (slot, turns).
             orders: how many of the best orders of a sequence to list in `alternatives`.
         """
         task = self.task.suited_to(elements)
@@ -60,13 +60,15 @@ class Solver:
         identities = [hashlib.sha256(task.identity(element)).digest() for element in given.elements]
         order = np.array(sorted(range(len(given)), key=identities.__getitem__))
         (solution,) = self.method.solve(self.method.pack([given.reordered(order)]), orders)
-        return replace(solution.reordered(np.argsort(order)), grids=[given.grid])
+        return replace(task.holding_pins(given, solution.reordered(np.argsort(order))), grids=[given.grid])
 
 
 def load(
     model: str | Path, *, device: str | None = None, backend: Backend = "auto", overrides: Sequence[str] = ()
 ) -> Solver:
-    """Opens a run folder, a .safetensors file, "puzzle", "paikin-tal", "gallagher", "pomeranz" or "random".
+    """Opens a run folder, a .safetensors file, or a named model.
+
+    Those are "puzzle", "paikin-tal", "gallagher", "pomeranz", "likelihood" and "random".
 
     Args:
         device: such as "cpu" or "cuda:1"; by default a GPU if there is one.

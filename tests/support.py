@@ -173,6 +173,20 @@ class Corpus:
             transformers.BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
         return folder
 
+    def causal_model(self, family="llama"):
+        """Random weights, and the tokeniser of `language_model`."""
+        import transformers
+
+        if not (folder := self.folder / f"causal-{family}").exists():
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.language_model())
+            sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
+            sizes |= {"num_key_value_heads": 2, "bos_token_id": 2, "eos_token_id": 3, "initializer_range": 0.3}
+            config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **sizes)
+            torch.manual_seed(0)
+            transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+            tokenizer.save_pretrained(folder)
+        return folder
+
     @cached_property
     def image_model(self):
         """A tiny timm network with random weights, saved as a pretrained one is."""

@@ -1,6 +1,7 @@
 """Arguments that several commands take, and what they come to."""
 
 import gc
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from posdiff.core.sets import ElementSet, Solution
     from posdiff.solver import Solver
 
-MODEL_HELP = "A run folder, a .safetensors file, puzzle, paikin-tal, gallagher, pomeranz or random."
+MODEL_HELP = "A run folder, a .safetensors file, puzzle, paikin-tal, gallagher, pomeranz, likelihood or random."
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU if there is one.")]
@@ -34,15 +35,17 @@ def open_solver(model: str, device: str | None, overrides: list[str] | None, tas
     """`task` is asked only for a model that suits any."""
     gc.disable()  # imports make objects that last, and searching them for garbage slows both start and exit
     try:
-        from posdiff.config.model_file import find_model, has_weights, suits_any_task
+        from posdiff.config.model_file import find_model, suits_any_task
         from posdiff.solver import load
 
-        if has_weights(path := find_model(model)):  # otherwise torch need not be loaded
+        path = find_model(model)
+        chosen = [f"task.kind={task()}"] if suits_any_task(path) else []
+        solver = load(model, device=device, overrides=[*chosen, *(overrides or [])])
+        if "torch" in sys.modules:  # some methods never load it
             from posdiff.nn.hardware import tune_process
 
             tune_process()
-        chosen = [f"task.kind={task()}"] if suits_any_task(path) else []
-        return load(model, device=device, overrides=[*chosen, *(overrides or [])])
+        return solver
     finally:
         gc.freeze()
         gc.enable()

@@ -25,6 +25,7 @@ class ModelConfig(Section):
     encoder: Annotated[SerializeAsAny[EncoderConfig] | None, BeforeValidator(partial(_by_kind, "encoders"))] = None
     denoiser: Annotated[SerializeAsAny[DenoiserConfig] | None, BeforeValidator(partial(_by_kind, "denoisers"))] = None
     method: Annotated[SerializeAsAny[MethodConfig], BeforeValidator(partial(_by_kind, "methods"))]
+    rerank: Annotated[SerializeAsAny[MethodConfig] | None, BeforeValidator(partial(_by_kind, "methods"))] = None
 
     @field_validator("method")
     @classmethod
@@ -38,7 +39,7 @@ class ModelConfig(Section):
                 raise ValueError(
                     f"the method '{self.method.kind}' {'needs the' if needed else 'takes no'} `{name}` section"
                 )
-        for name, part in (("encoder", self.encoder), ("method", self.method)):
+        for name, part in (("encoder", self.encoder), ("method", self.method), ("re-ranker", self.rerank)):
             if part and part.reads and self.task.element not in part.reads:
                 raise ValueError(f"the {name} '{part.kind}' cannot read the elements of the task '{self.task.kind}'")
         return self
@@ -49,5 +50,8 @@ class ModelConfig(Section):
     def build(self, backend: Backend = "auto") -> Any:
         return self.method.build(self.parts(backend))
 
+    def solves_as(self, other: "ModelConfig") -> bool:
+        return (self.method, self.rerank) == (other.method, other.rerank)
+
     def model_part(self) -> "ModelConfig":
-        return ModelConfig(task=self.task, encoder=self.encoder, denoiser=self.denoiser, method=self.method)
+        return ModelConfig(**{name: getattr(self, name) for name in ModelConfig.model_fields})

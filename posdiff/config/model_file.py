@@ -21,7 +21,8 @@ class StoredModel(NamedTuple):
     weights: Mapping[str, Any]
 
     def build(self, backend: Backend, device: Any) -> Method:
-        return self.config.method.restore(self.config.parts(backend), self.weights, device)
+        method = self.config.method.restore(self.config.parts(backend), self.weights, device)
+        return self.config.rerank.reranking(method) if self.config.rerank else method
 
 
 def find_model(model: str | Path) -> Path:

@@ -34,12 +34,26 @@ def hungarian(scores: Floats) -> Ints:
 
 
 def with_pins(slots: Ints, given: ElementSet) -> Ints:
-    """Swaps each pinned element into its slot."""
+    """In a full row the others keep their order, and close up. Otherwise each pinned element is swapped in."""
     slots = slots.copy()
+    if given.pins and given.grid == (1, len(given)):
+        pinned, taken = list(given.pins), [slot for slot, _ in given.pins.values()]
+        others = [element for element in slots.argsort() if element not in given.pins]
+        slots[pinned], slots[others] = taken, np.setdiff1d(np.arange(len(given)), taken)
+        return slots
     for element, (slot, _) in given.pins.items():
         slots[slots == slot] = slots[element]
         slots[element] = slot
     return slots
+
+
+def pinned_orders(ranked: Sequence[Ranked], given: ElementSet) -> list[Ranked]:
+    """Of those that the pins make equal, the first is kept."""
+    distinct: dict[bytes, Ranked] = {}
+    for slots, score in ranked:
+        held = with_pins(slots, given)
+        distinct.setdefault(held.tobytes(), Ranked(held, score))
+    return list(distinct.values())
 
 
 def best_assignments(scores: Floats, wanted: int) -> list[Ranked]:

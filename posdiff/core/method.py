@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from posdiff.core.backend import Backend
+from posdiff.core.errors import InputError
 from posdiff.core.section import Section
 from posdiff.core.sets import Batch, ElementSet, Solution
 
@@ -86,3 +87,7 @@ class MethodConfig(Section):
     def restore(self, parts: Parts, weights: Mapping[str, Any], device: Any) -> Method:
         """Ready to solve. A device of None means the best that there is."""
         return self.build(parts)
+
+    def reranking(self, proposer: Method) -> Method:
+        """A method that chooses among the other's best orders."""
+        raise InputError(f"the method '{self.kind}' cannot re-rank; rerank.kind=likelihood can")

@@ -59,7 +59,11 @@ class Task(Section):
         return [self.accept(elements, grid, rotation)]
 
     def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
-        raise InputError("only puzzle pieces can be pinned")
+        raise InputError(f"the elements of the task '{self.kind}' cannot be pinned")
+
+    def holding_pins(self, given: ElementSet, solution: Solution) -> Solution:
+        """For methods that know nothing of pins."""
+        return solution
 
     def voting(self) -> Callable[[Sequence[Method]], Method]:
         """What joins several methods into one."""

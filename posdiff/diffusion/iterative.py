@@ -1,5 +1,6 @@
 """Positional Diffusion."""
 
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -53,9 +54,17 @@ class Diffusion(Positional):
         if config.start == "zero":
             noise[0, 0] = 0
         at_once = max(1, _PAIRS_AT_ONCE // sum(size**2 for size in sizes)) if self.denoiser.repeatable else 1
-        return torch.cat([self._sample(context, batch.packing, own) for own in noise.split(at_once)])
+        known = self._pinned_positions(batch)
+        return torch.cat([self._sample(context, batch.packing, own, known) for own in noise.split(at_once)])
 
-    def _sample(self, context: Any, packing: Packing, noise: Tensor) -> Tensor:
+    def _pinned_positions(self, batch: SetBatch) -> Tensor | None:
+        """[total, dims], NaN where there is no pin. A denoiser that finishes its solutions holds the pins itself."""
+        if self.finishes or self.settings.target != "x_0" or not any(one.pins for one in batch.sets):
+            return None
+        slots = batch.packing.tensor([one.pins.get(at, (-1, 0))[0] for one in batch.sets for at in range(len(one))])
+        return self.space.to_positions(batch.cells_of(slots), batch.extent).masked_fill(slots[:, None] < 0, torch.nan)
+
+    def _sample(self, context: Any, packing: Packing, noise: Tensor, known: Tensor | None) -> Tensor:
         """Several samples as one packing. Each has a row of `noise`: its start, then a draw for each step."""
         config, samples = self.settings, len(noise)
         if samples > 1:
@@ -65,9 +74,16 @@ class Diffusion(Positional):
         predict: Predict = lambda x_t, t: self.denoiser(x_t, t, context)[-1]  # noqa: E731
         if packing.device.type == "cuda" and self.denoiser.capturable(context):
             predict = replayed(predict, packing.device)
+        if known is not None:
+            predict = partial(_holding, predict, known.repeat(samples, 1))
         steps = ddim(
             predict, noise[0], self.schedule, packing, config.target,
             ratio=config.inference_ratio, skipped=config.skipped_timesteps,
             eta=config.eta, noises=noise[1:], backend=self.backend,
         )  # fmt: skip
         return torch.stack([noise[0], *steps]).unflatten(1, (samples, -1)).transpose(0, 1)
+
+
+def _holding(predict: Predict, known: Tensor, x_t: Tensor, t: Tensor) -> Tensor:
+    """Pinned elements are drawn to their places, and the others see them there at the next step."""
+    return predict(x_t, t).where(known.isnan(), known)

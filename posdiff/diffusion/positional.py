@@ -123,7 +123,8 @@ def _decide(
         else:
             chances, scores = torch.tensor(-distances / (2 * _POSITION_SPREAD**2)).softmax(1).numpy(), -distances
         confidence = chances[np.arange(len(given)), slots].clip(max=1)
-        if orders and not given.pins:
+        if orders:
             others = [one for one in assignment.best_assignments(scores, orders) if (one.slots != slots).any()]
             ranked = [assignment.Ranked(slots, float(scores[np.arange(len(slots)), slots].sum())), *others][:orders]
-    return Solution(assignment.with_pins(slots, given), np.zeros_like(slots), confidence, tuple(ranked), path)
+    slots, ranked = assignment.with_pins(slots, given), assignment.pinned_orders(ranked, given)
+    return Solution(slots, np.zeros_like(slots), confidence, tuple(ranked), path)

@@ -21,7 +21,7 @@ from posdiff.nn import ops
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features, Whereabouts
 from posdiff.nn.hardware import full_precision
-from posdiff.nn.pretrained import cache_key, fetching
+from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching
 from posdiff.nn.ragged import constant, to_device
 
 _IMAGES_PER_PASS = 64
@@ -45,7 +45,7 @@ class TimmConfig(EncoderConfig):
     def create(self, pretrained: bool) -> Any:
         import timm
 
-        with fetching(self.model, "local-dir:FOLDER"):
+        with fetching(self.model, LOCAL_ENCODER.replace("FOLDER", "local-dir:FOLDER")):
             return timm.create_model(self.model, pretrained=pretrained, num_classes=0)
 
 

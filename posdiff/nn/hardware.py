@@ -10,9 +10,18 @@ from pathlib import Path
 
 import torch
 
+from posdiff.core.errors import InputError, first_line
+
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def chosen_device(device: torch.device | str | None) -> torch.device:
+    try:
+        return torch.empty(0, device=device or default_device()).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"cannot use the device {device!r}: {first_line(error)}") from error
 
 
 def usable_cores() -> int:

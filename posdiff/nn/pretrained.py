@@ -9,9 +9,13 @@ from pathlib import Path
 
 from posdiff.core.errors import InputError, first_line
 
+LOCAL_ENCODER = (
+    "encoder.model=FOLDER (or encoder.companion.model, encoder.text.model or encoder.image.model, whichever names it)"
+)
+
 
 @contextmanager
-def fetching(model: str, local_form: str = "FOLDER") -> Iterator[None]:
+def fetching(model: str, way_out: str = LOCAL_ENCODER) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -19,8 +23,7 @@ def fetching(model: str, local_form: str = "FOLDER") -> Iterator[None]:
     except Exception as error:  # the hub, its HTTP client and each library raise their own kinds
         raise InputError(
             f"cannot load the pretrained model '{model}': {first_line(error)}\n"
-            f"To use a local copy, add encoder.model={local_form} to the command "
-            f"(or encoder.companion.model, encoder.text.model or encoder.image.model, whichever names it)."
+            f"To use a local copy, add to the command: {way_out}."
         ) from error
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from posdiff.core.errors import InputError, first_line
+from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen, Method, MethodConfig, Parts
 from posdiff.core.sets import ElementSet
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
-from posdiff.nn.hardware import default_device
+from posdiff.nn.hardware import chosen_device
 
 
 class Trainable(nn.Module, Method):
@@ -54,10 +54,7 @@ class TrainableConfig(MethodConfig):
     def build(self, parts: Parts) -> Trainable: ...
 
     def restore(self, parts: Parts, weights: Mapping[str, Tensor], device: torch.device | str | None) -> Trainable:
-        try:
-            chosen = torch.empty(0, device=device or default_device()).device
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"cannot use the device {device!r}: {first_line(error)}") from error
+        chosen = chosen_device(device)
         with torch.random.fork_rng(devices=[]):
             model = self.build(parts)
         model.load_weights(weights)

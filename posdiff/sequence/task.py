@@ -1,16 +1,19 @@
 """What every task whose sets are rows has in common."""
 
 from abc import abstractmethod
-from typing import Any
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
 
+from posdiff.core.assignment import pinned_orders, with_pins
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
 from posdiff.core.limits import MAX_SENTENCES, check_limit
 from posdiff.core.sets import Elements, ElementSet, Example, Floats, Solution
-from posdiff.core.task import Record, Scores, Task
+from posdiff.core.task import Pins, Record, Scores, Task
 from posdiff.sequence.drawing import plot_ranks
 from posdiff.sequence.metrics import order_scores
 from posdiff.sequence.voting import Voting
@@ -44,6 +47,23 @@ class SequenceTask(Task):
             raise InputError("there is nothing to order: expected a list with at least one element")
         check_limit(len(elements), MAX_SENTENCES, "elements")
         return ElementSet([self.normalise(one, index) for index, one in enumerate(elements)], Grid(1, len(elements)))
+
+    def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
+        size, held = len(given), {}
+        for element, slot in pins.items():
+            if not all(isinstance(number, Integral) for number in (element, slot)):
+                raise InputError(f"a pin is element -> rank, both whole numbers, not {element!r} -> {slot!r}")
+            if not 0 <= element < size or not -size <= (rank := int(cast(int, slot))) < size:
+                raise InputError(f"cannot pin element {element} to rank {slot}: there are {size} elements")
+            held[int(element)] = (rank % size, 0)
+        if len(set(held.values())) < len(held):
+            raise InputError("two elements are pinned to one rank")
+        return replace(given, pins=held)
+
+    def holding_pins(self, given: ElementSet, solution: Solution) -> Solution:
+        confidence = np.where(np.isin(np.arange(len(given)), list(given.pins)), 1, solution.confidence)
+        others = tuple(pinned_orders(solution.alternatives, given))
+        return replace(solution, slots=with_pins(solution.slots, given), confidence=confidence, alternatives=others)
 
     def voting(self) -> type[Voting]:
         return Voting

@@ -165,7 +165,7 @@ class Loop:
             return
         (stored,), notes = self.cluster.own(lambda: read_models(self.folder.model))
         score, val = notes.get("score"), self.sources.val
-        if notes.get("judged_on") != self._judged_on() or stored.config.method != self.config.method:
+        if notes.get("judged_on") != self._judged_on() or not self.config.solves_as(stored.config):
             score = self.validator.run(stored.weights, val, self.config.data.val_limit).score if val else None
             self._keep(stored.weights, notes.get("step"), score)
         self.best = -math.inf if score is None else score

@@ -88,7 +88,7 @@ def continued(checkpoint: Checkpoint, config: RunConfig, ranks: int, data: str) 
     progress, old = checkpoint.progress, checkpoint.config
     changes = differences(old.model_dump(mode="json"), config.model_dump(mode="json"))
     fixed = (*ModelConfig.model_fields, "train.optimiser")
-    free = tuple(f"method.{name}:" for name in config.method.solving)
+    free = ("rerank", *(f"method.{name}:" for name in config.method.solving))
     if refused := [change for change in changes if change.startswith(fixed) and not change.startswith(free)]:
         raise InputError(
             f"{config.out} holds a run with another model ({'; '.join(refused)}). "

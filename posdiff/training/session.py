@@ -63,11 +63,7 @@ def train(config: RunConfig, cluster: Cluster, stop: StopRequest) -> None:
             checkpoint = cluster.own(lambda: read_checkpoint(path))
             start = continued(checkpoint, config, cluster.ranks, sources.digest)
             model.load_weights(under("weights", checkpoint.state))
-            if (
-                start.validated >= config.train.steps
-                and folder.model.exists()
-                and checkpoint.config.method == config.method
-            ):
+            if start.validated >= config.train.steps and folder.model.exists() and config.solves_as(checkpoint.config):
                 log.info(f"{folder.path} is already trained to step {start.step}; raise train.steps to go on")
                 return _say_where(folder)
             log.info(f"resuming from step {start.step}")

@@ -35,7 +35,8 @@ class Result(NamedTuple):
 class Validator:
     def __init__(self, config: RunConfig, cluster: Cluster, overrides: tuple[str, ...] = ()) -> None:
         self.cluster = cluster
-        self.config, self.backend = overridden(config.model_part(), overrides), config.backend
+        self.config = overridden(config.model_part(), [*overrides, "rerank=null"])  # what trains is what is judged
+        self.backend = config.backend
         self.model: Any = None
 
     def run(self, weights: Mapping[str, Tensor], source: Source, limit: int | None) -> Result:

@@ -6,7 +6,7 @@ from PIL import Image
 
 from posdiff.io.shards import metadata
 from posdiff.io.sources import open_source
-from posdiff.sequence.readers.unordered import read_pages
+from posdiff.sequence.readers.pages import read_pages
 from support import cli, page, story, succeed
 
 TEXT, ORDER = story(random.Random(7)), [3, 0, 4, 2, 1]
@@ -22,6 +22,22 @@ def test_order_shows_confidence_and_next_best_orders_as_plain_text(corpus, tmp_p
     shown = succeed("order", file, *model, "--positions", tmp_path / "positions.png").out
     assert "%  first the [red]cat $x^$ \\x1b[2J\n" in shown
     assert shown.endswith("next best: 2 1\n")
+
+
+def test_order_takes_several_texts_lists_and_pins(corpus, tmp_path):
+    listed = "".join(f"{number}) {TEXT[index]}\n" for number, index in enumerate(ORDER, 1))
+    (file := tmp_path / "texts.txt").write_text(f"{listed}\n{TEXT[2]}\n{TEXT[0]}\n{TEXT[1]}\n")
+    order = ["order", file, "--model", corpus.model("sentences/cpu")]
+    ran = succeed(*order, "--plain")
+    assert ran.out.splitlines() == [*(f"{at + 1}) {one}" for at, one in enumerate(TEXT)), "", *TEXT[:3]]
+    assert "holds 2 texts" in ran.err
+    pinned = [json.loads(line) for line in succeed(*order, "--last", "first", "--json").out.splitlines()]
+    assert [one["ordered"][-1] for one in pinned] == [TEXT[0]] * 2
+    assert "same element" in cli(*order, "--first", "then", "--last", "then").err
+    file.write_text("Он пришёл.\nОна ушла.\n\nAlone.\n", "utf-8")
+    warned = succeed(*order).err
+    assert "text 1 does not look like English" in warned
+    assert "text 2 has only one sentence" in warned
 
 
 @pytest.mark.parametrize(("header", "form"), [("", "{}\t{}"), ("image,caption\n", '"{}","{}"')])

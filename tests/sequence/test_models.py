@@ -42,6 +42,27 @@ def test_orders_an_unseen_text_and_ranks_other_orders(solver):
     assert ((solution.confidence > 0) & (solution.confidence <= 1)).all()
 
 
+def test_pins_hold_in_every_order_and_the_rest_close_up(solver):
+    solution = solver.solve(TEXT, pins={4: 0}, orders=5)
+    assert solution.slots.tolist() == [1, 2, 3, 4, 0]
+    assert (solution.confidence[4], {one.slots[4] for one in solution.alternatives}) == (1, {0})
+    assert len({tuple(one.slots) for one in solution.alternatives}) == len(solution.alternatives)
+
+
+def test_diffusion_draws_a_pinned_sentence_to_its_place_as_it_samples(corpus):
+    path = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT, pins={0: -1}).path
+    assert path[-1, 0, 1] == pytest.approx(4, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pins", "message"),
+    [({5: 0}, "5 elements"), ({0: -6}, "5 elements"), ({0: 4, 1: -1}, "one rank"), ({0: (1, 0)}, "whole")],
+)
+def test_bad_pins_are_named(pins, message):
+    with pytest.raises(posdiff.InputError, match=message):
+        posdiff.load("random").solve(TEXT, pins=pins)
+
+
 def test_order_and_whitespace_of_the_input_change_nothing(solver):
     ambiguous = ["the cat ran .", "the dog sat .", "then the hen hid .", "the frog ate .", "the lion sang ."]
     plain = solver.solve(ambiguous)

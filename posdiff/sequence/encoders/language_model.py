@@ -15,7 +15,7 @@ from posdiff.core.method import EncoderConfig
 from posdiff.io.console import log
 from posdiff.nn.encoder import Whereabouts
 from posdiff.nn.hardware import full_precision, has_fast_bf16
-from posdiff.nn.pretrained import cache_key, fetching, folder_revision
+from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching, folder_revision
 from posdiff.nn.ragged import to_device
 
 
@@ -58,6 +58,12 @@ def quiet_transformers() -> Any:
     return transformers
 
 
+def load_pretrained(auto_class: str, model: str, revision: str, way_out: str = LOCAL_ENCODER, **options: Any) -> Any:
+    with fetching(model, way_out):
+        loader = getattr(quiet_transformers(), auto_class)
+        return loader.from_pretrained(model, revision=revision, trust_remote_code=False, **options)
+
+
 class PretrainedTextConfig(EncoderConfig):
     model: str  # a Hugging Face name or a folder
     revision: str = "main"
@@ -89,11 +95,7 @@ class LanguageModel(Whereabouts):
                 raise InputError(f"encoder.tuned_layers is {top_layers_cut}, but '{config.model}' has {depth} layers")
 
     def load(self, auto_class: str, **options: Any) -> Any:
-        with fetching(self.config.model):
-            loader = getattr(quiet_transformers(), auto_class)
-            return loader.from_pretrained(
-                self.config.model, revision=self.config.revision, trust_remote_code=False, **options
-            )
+        return load_pretrained(auto_class, self.config.model, self.config.revision, **options)
 
     @cached_property
     def revision(self) -> str:

@@ -1,4 +1,4 @@
-"""A user's own set to order: a sentence a line, or an image and its caption a line."""
+"""A user's own story to order: an image and its caption a line."""
 
 import csv
 import re
@@ -16,7 +16,7 @@ _PAGE = re.compile(rf'"?(.+?\.(?:{"|".join(IMAGE_ENDINGS)}))"?(?:\s*([\t,;|])\s*
 _COLUMNS = re.compile(r"(image|file|photo|path)(file|name|path)*"), re.compile(r"caption|text")
 
 
-def read_lines(text: str, path: Path) -> list[tuple[int, str]]:
+def _read_lines(text: str, path: Path) -> list[tuple[int, str]]:
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if tidy(line)]
     if not lines:
         raise InputError(f"{path} is empty")
@@ -28,7 +28,7 @@ def read_pages(text: str, path: Path) -> list[tuple[str, tuple[Image.Image | Non
     """Each page as shown, with its image and caption. Images are relative to the file."""
     header = _find_header(text)
     if header is None:
-        rows = [(number, _split(line)) for number, line in read_lines(text, path)]
+        rows = [(number, _split(line)) for number, line in _read_lines(text, path)]
     else:
         rows = [(number, [*cells, ""][:2]) for number, _, cells in table_rows(text, header, path) if any(cells)]
         check_limit(len(rows), MAX_SENTENCES, f"rows in {path}")

@@ -1,0 +1,125 @@
+"""A method with no trained weights, which can also re-rank another's best orders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.special import softmax
+
+from posdiff.core.assignment import pinned_orders
+from posdiff.core.errors import InputError
+from posdiff.core.method import Frozen, Method, MethodConfig, Parts
+from posdiff.core.sets import Batch, ElementSet, Ranked, Solution
+from posdiff.nn.hardware import chosen_device
+from posdiff.sequence.encoders.language_model import load_pretrained
+from posdiff.sequence.likelihood.prefixes import Reader
+from posdiff.sequence.likelihood.search import Order, Text, affordable, beam_search, log_likelihoods, shared_words
+
+_LEAST_TOKENS = 4  # of a sentence
+_KEYS = "method.model=FOLDER (or rerank.model, if it re-ranks)"
+
+
+class LikelihoodConfig(MethodConfig):
+    kind: Literal["likelihood"] = "likelihood"
+    model: str = "HuggingFaceTB/SmolLM2-135M"  # a Hugging Face causal language model, or its folder
+    revision: str = "main"
+    max_tokens: int = Field(64, ge=_LEAST_TOKENS)  # longer sentences are cut
+    work: int = Field(16_000, gt=0)  # tokens to read for one text; a long text narrows the search to fit
+    beam: int = Field(8, ge=1)
+    branches: int = Field(4, ge=1)  # sentences tried after each prefix: those that share most words with its last
+    proposals: int = Field(20, ge=1, le=100)  # orders to re-rank
+    weight: float = Field(1.0, gt=0)  # of the log-likelihood, in an order's score
+    prior: float = Field(0.0, ge=0)  # and of the score that the proposing model gave it
+
+    reads = ("text",)
+
+    def build(self, parts: Parts) -> "Likelihood":
+        return Likelihood(self, None)
+
+    def restore(self, parts: Parts, weights: Mapping[str, Any], device: Any) -> "Likelihood":
+        return Likelihood(self, device)
+
+    def reranking(self, proposer: Method) -> "Reranking":
+        return Reranking(proposer, Likelihood(self, proposer.device))
+
+
+class Likelihood(Method):
+    def __init__(self, config: LikelihoodConfig, device: Any) -> None:
+        self.config, self._device = config, chosen_device(device)
+        self.tokenizer = load_pretrained("AutoTokenizer", config.model, config.revision, _KEYS)
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    @cached_property
+    def reader(self) -> Reader:
+        config = self.config
+        network = load_pretrained("AutoModelForCausalLM", config.model, config.revision, _KEYS, dtype=torch.float32)
+        return Reader(network.eval().to(self.device))
+
+    def text(self, sentences: Sequence[str]) -> Text:
+        """Sentences are cut alike, so that the whole fits the model. A line break ends it."""
+        tokenizer = self.tokenizer
+        end = tokenizer("\n", add_special_tokens=False)["input_ids"]
+        positions = getattr(self.reader.network.config, "max_position_embeddings", None) or self.config.work
+        limit = min(self.config.max_tokens, (positions - 1 - len(end)) // len(sentences))
+        if limit < _LEAST_TOKENS:
+            raise InputError(f"{len(sentences)} sentences do not fit the {positions} tokens of '{self.config.model}'")
+
+        def tokens(lead: str) -> list[list[int]]:
+            found = tokenizer([lead + one for one in sentences], add_special_tokens=False, split_special_tokens=True)
+            return [own[:limit] or [tokenizer.unk_token_id or 0] for own in found["input_ids"]]
+
+        start = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id, *end, 0) if token is not None]
+        return Text(start[:1], tokens(""), tokens(" "), end)
+
+    def solve(self, batch: Batch, orders: int = 0) -> list[Solution]:
+        return [self._search(one, orders) for one in batch.sets]
+
+    def _search(self, given: ElementSet, orders: int) -> Solution:
+        config, text = self.config, self.text(list(given.elements))
+        # The openings and their branches cost what one more beam would.
+        fitting = config.work // (config.branches * sum(map(len, text.followers))) - 1
+        pinned = {slot: element for element, (slot, _) in given.pins.items()}
+        nearness, width = shared_words(list(given.elements)), max(1, min(config.beam, fitting))
+        found = beam_search(self.reader, text, nearness, pinned, width, config.branches)
+        return _best({order: config.weight * value for order, value in found.items()}, orders)
+
+
+class Reranking(Method):
+    def __init__(self, proposer: Method, judge: Likelihood) -> None:
+        self.proposer, self.judge = proposer, judge
+
+    @property
+    def device(self) -> Any:
+        return self.proposer.device
+
+    def frozen(self) -> list[Frozen]:
+        return self.proposer.frozen()
+
+    def solve(self, batch: Batch, orders: int = 0) -> list[Solution]:
+        proposed = self.proposer.solve(self.proposer.pack(batch.sets), self.judge.config.proposals)
+        return [self._rerank(*both, orders) for both in zip(batch.sets, proposed, strict=True)]
+
+    def _rerank(self, given: ElementSet, proposed: Solution, orders: int) -> Solution:
+        config, text = self.judge.config, self.judge.text(list(given.elements))
+        ranked = pinned_orders(proposed.alternatives, given)
+        priors = {tuple(slots.argsort().tolist()): score for slots, score in ranked}
+        if len(kept := affordable(text, list(priors), config.work)) < 2:
+            return replace(proposed, alternatives=tuple(ranked[:orders]))
+        likelihoods = zip(kept, log_likelihoods(self.judge.reader, text, kept), strict=True)
+        scores = {order: config.weight * value + config.prior * priors[order] for order, value in likelihoods}
+        return replace(_best(scores, orders), path=proposed.path)
+
+
+def _best(scores: Mapping[Order, float], orders: int) -> Solution:
+    """An element's confidence is the share of these scores' softmax that leaves it where the best order has it."""
+    ranked = [Ranked(np.argsort(order), scores[order]) for order in sorted(scores, key=scores.__getitem__)[::-1]]
+    agrees = np.array([one.slots == ranked[0].slots for one in ranked])
+    confidence = softmax([one.score for one in ranked]) @ agrees
+    return Solution.upright(ranked[0].slots, confidence.clip(max=1), ranked[:orders])

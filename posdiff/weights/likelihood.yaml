@@ -1,0 +1,2 @@
+task: {kind: sentences}
+method: {kind: likelihood}

@@ -1,0 +1,116 @@
+import random
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+
+import posdiff
+from posdiff.sequence.likelihood import prefixes
+from posdiff.sequence.likelihood.search import affordable, log_likelihoods
+from support import NOUNS, VERBS, story, succeed
+
+TEXT = ["first the cat ran .", "the dog sat .", "then the hen hid the goat .", "later ."]
+ORDERS = list(permutations(range(4)))
+
+
+def load(corpus, *overrides, family="llama"):
+    return posdiff.load(
+        "likelihood", device="cpu", overrides=[f"method.model={corpus.causal_model(family)}", *overrides]
+    )
+
+
+def whole_text_likelihoods(method, sentences, orders):
+    """By the model's own loss, on the joined text."""
+    found = []
+    for order in orders:
+        joined = " ".join(sentences[index] for index in order)
+        ids = torch.tensor([[0, *method.tokenizer(joined, add_special_tokens=False)["input_ids"]]])
+        found.append(-method.reader.network(ids, labels=ids).loss.item() * (ids.shape[1] - 1))
+    return found
+
+
+def count_tokens(method):
+    method.reader.extend([prefixes.Branch(prefixes.Prefix([0]), [1])])  # past its check of itself
+    counts = []
+    method.reader.network.register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].numel()))
+    return counts
+
+
+@pytest.mark.parametrize(("family", "shares"), [("llama", True), ("gpt2", True), ("bloom", False), ("mamba", False)])
+@pytest.mark.parametrize("tokens_per_pass", [512, 12])
+def test_any_causal_model_gives_the_likelihood_of_the_whole_text(corpus, monkeypatch, family, shares, tokens_per_pass):
+    monkeypatch.setattr(prefixes, "_TOKENS_PER_PASS", tokens_per_pass)
+    method = load(corpus, family=family).method
+    found = log_likelihoods(method.reader, method.text(TEXT), ORDERS)
+    assert found == pytest.approx(whole_text_likelihoods(method, TEXT, ORDERS), abs=2e-3)
+    assert method.reader._shares_prefixes == shares
+
+
+def test_each_shared_beginning_is_read_once_and_its_branches_together(corpus):
+    method = load(corpus).method
+    counts, text = count_tokens(method), method.text(TEXT)
+    log_likelihoods(method.reader, text, ORDERS)
+    assert counts == [ways * sum(map(len, text.followers)) for ways in (1, 3, 6, 6)]
+    assert affordable(text, ORDERS, sum(counts)) == ORDERS
+    assert affordable(text, ORDERS, sum(counts) - 1) == ORDERS[:-1]
+    assert affordable(text, ORDERS, 1) == ORDERS[:1]
+
+
+@pytest.mark.parametrize("pins", [{}, {2: 0}, {0: -1, 3: 1}])
+def test_a_wide_beam_finds_the_likeliest_order_that_the_pins_allow(corpus, pins):
+    solver = load(corpus, "method.beam=24")
+    allowed = [order for order in ORDERS if all(order[rank] == element for element, rank in pins.items())]
+    expected = np.array(whole_text_likelihoods(solver.method, TEXT, allowed))
+    solution = solver.solve(TEXT, pins=pins, orders=24)
+    assert tuple(solution.slots.argsort()) == allowed[expected.argmax()]
+    assert [score for _, score in solution.alternatives] == pytest.approx(sorted(expected)[::-1], abs=2e-3)
+    chances = np.exp(expected) / np.exp(expected).sum()
+    np.testing.assert_allclose(solution.confidence, chances @ (np.argsort(allowed) == solution.slots), atol=2e-3)
+
+
+def test_a_long_text_narrows_the_search_to_its_budget_of_work(corpus):
+    solver = load(corpus, "method.work=3000")
+    counts, text = count_tokens(solver.method), [f"the {noun} {verb} ." for noun in NOUNS for verb in VERBS]
+    assert sorted(solver.solve(text).slots) == list(range(48))
+    assert 1500 < sum(counts) <= 3000
+    with pytest.raises(posdiff.InputError, match="300 sentences do not fit the 1024 tokens"):
+        load(corpus, family="gpt2").solve(["the cat ."] * 300)
+
+
+@pytest.mark.parametrize("name", ["sentences/cpu", "sort_story/pairwise"])
+def test_reranking_chooses_the_likeliest_of_another_models_best_orders(corpus, name):
+    rerank = [f"rerank={{kind: likelihood, model: '{corpus.causal_model()}', proposals: 6}}"]
+    alone, joined, trusting = (
+        posdiff.load(corpus.model(name), device="cpu", overrides=overrides)
+        for overrides in ([], rerank, [*rerank, "rerank.prior=1e6"])
+    )
+    proposed = [tuple(slots.argsort()) for slots, _ in alone.solve(TEXT, orders=6).alternatives]
+    best = proposed[np.argmax(whole_text_likelihoods(joined.method.judge, TEXT, proposed))]
+    assert tuple(joined.solve(TEXT).slots.argsort()) == best != proposed[0]
+    assert tuple(trusting.solve(TEXT).slots.argsort()) == proposed[0]
+    assert joined.solve(TEXT, pins={3: 0}).slots[3] == 0
+    assert joined.solve(TEXT[:1]).slots.tolist() == [0]
+
+
+def test_it_votes(corpus, tmp_path):
+    (config := tmp_path / "judge.yaml").write_text(
+        f"task: {{kind: sentences}}\nmethod: {{kind: likelihood, model: '{corpus.causal_model()}'}}\n"
+    )
+    trained = [corpus.model(name) for name in ("sort_story/unary", "sort_story/pairwise")]
+    succeed("vote", config, *trained, "--out", tmp_path / "all.safetensors")
+    solution = posdiff.load(tmp_path / "all.safetensors", device="cpu").solve(story(random.Random(7)))
+    np.testing.assert_allclose(9 * solution.confidence, (9 * solution.confidence).round())
+
+
+@pytest.mark.parametrize(
+    ("model", "override", "message"),
+    [
+        ("puzzle", "rerank.kind=likelihood", "re-ranker 'likelihood' cannot read"),
+        ("random", "rerank.kind=random", "cannot re-rank"),
+        ("likelihood", "method.model=/no/such/folder", r"(?s)no/such/folder.*method\.model=FOLDER"),
+    ],
+)
+def test_what_cannot_work_is_named(model, override, message):
+    with pytest.raises(posdiff.InputError, match=message):
+        posdiff.load(model, overrides=[override])
