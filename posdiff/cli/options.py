@@ -41,7 +41,7 @@ def open_solver(model: str, device: str | None, overrides: list[str] | None, tas
         path = find_model(model)
         chosen = [f"task.kind={task()}"] if suits_any_task(path) else []
         solver = load(model, device=device, overrides=[*chosen, *(overrides or [])])
-        if "torch" in sys.modules:  # some methods never load it
+        if sys.modules.get("torch"):  # some methods never load it
             from posdiff.nn.hardware import tune_process
 
             tune_process()
