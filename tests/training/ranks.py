@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import signal
 import sys
 from contextlib import ExitStack
@@ -54,3 +55,5 @@ if __name__ == "__main__":
     results = {name: run(case, cluster) for name, case in json.loads(Path(sys.argv[-2]).read_text()).items()}
     if cluster.leads:
         Path(sys.argv[-1]).write_text(json.dumps(results))
+    torch.distributed.destroy_process_group()
+    os._exit(0)  # a Gloo thread that still holds a tensor would abort an interpreter that is shutting down
