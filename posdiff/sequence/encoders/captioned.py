@@ -24,7 +24,6 @@ class StoryConfig(EncoderConfig):
     image: TimmConfig | None = None
     text: Annotated[TextConfig | LstmConfig, Field(discriminator="kind")] | None = None
     image_scale: float = Field(1.0, gt=0)  # below 1, the images count for less at the start
-    centre_images: bool = False  # takes away what a story's images have in common, such as the artist's style
 
     reads = ("captioned image",)
 
@@ -59,7 +58,6 @@ class StoryEncoder(Encoder):
         self.encoders = {name: part.build(backend) for name, part in configs.items() if part is not None}
         self.parts = nn.ModuleDict(self.encoders)
         self.scales = {"image": config.image_scale if config.text else 1.0, "text": 1.0}
-        self.centre_images = config.centre_images
         self.width = sum(encoder.width for encoder in self.encoders.values())
 
     def load_pretrained(self) -> None:
@@ -77,8 +75,5 @@ class StoryEncoder(Encoder):
         vectors = []
         for name, encoder in self.encoders.items():
             alone = SetBatch([replace(one, elements=_part(name, one.elements)) for one in batch.sets], batch.device)
-            own = encoder(alone).vectors.float()
-            if name == "image" and self.centre_images:
-                own = own - batch.packing.mean(own).index_select(0, batch.packing.set_of)
-            vectors.append(own * self.scales[name])
+            vectors.append(encoder(alone).vectors.float() * self.scales[name])
         return Features(torch.cat(vectors, 1))
