@@ -1,5 +1,5 @@
 # After the Re-BART paper's plain baseline, for half an hour on two cores.
 extends: rebart_cpu.yaml
 method: {kind: bart_seq2seq}
-train: {steps: 300, validate_every: 300}
+train: {steps: 200, validate_every: 200}
 out: runs/bart-seq2seq-cpu

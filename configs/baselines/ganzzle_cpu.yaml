@@ -1,8 +1,8 @@
 # After Ganzzle, for an hour on two cores, with the data and the backbone of puzzle/paper_cpu.
 extends: ganzzle.yaml
 task: {grids: [6x6], augment: {flip: 0.5}}
-encoder: {strides: [8]}
+encoder: {size: 16, strides: [4]}
 method: {channels: [128, 64, 32, 16], crop_from: 2, adversarial: 0.1}
 data: {train: shards/faces/train, val: shards/faces/val, sets: 8, workers: 0, val_limit: 300}
-train: {steps: 10000, warmup: 0.03, decay: linear, log_every: 100, validate_every: 2500}
+train: {steps: 20000, warmup: 0.03, decay: linear, log_every: 100, validate_every: 2500}
 out: runs/ganzzle-cpu

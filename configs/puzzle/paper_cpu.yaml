@@ -3,16 +3,17 @@ extends: paper.yaml
 task:
   grids: [6x6]
   augment: {flip: 0.5}
-encoder: {model: resnet18.a1_in1k, size: 32, strides: [8]}
-data: {train: shards/faces/train, val: shards/faces/val, workers: 0, val_limit: 300}
+encoder: {model: resnet18.a1_in1k, size: 16, strides: [4]}
+data: {train: shards/faces/train, val: shards/faces/val, sets: 32, workers: 0, val_limit: 300}
 train:
-  steps: 10000
-  optimiser: adamw
+  steps: 13000
+  optimiser: muon
   lr: 1e-3
-  weight_decay: 0.01
+  weight_decay: 0.05
   warmup: 0.03
   decay: linear
   clip: 1
+  precision: auto
   log_every: 100
-  validate_every: 2500
+  validate_every: 1000
 out: runs/puzzle-paper-cpu

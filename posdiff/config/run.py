@@ -26,7 +26,7 @@ class DataConfig(Section):
 
 class TrainConfig(Section):
     steps: int = Field(ge=0)  # 0 saves the untrained model
-    optimiser: Literal["adamw", "adafactor"] = "adamw"
+    optimiser: Literal["adamw", "adafactor", "muon"] = "adamw"
     lr: float = Field(1e-3, gt=0)
     encoder_lr: float | None = Field(None, gt=0)
     weight_decay: float = Field(0.01, ge=0)
@@ -47,9 +47,9 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _optimiser_suits_zero(self) -> Self:
-        if self.optimiser == "adafactor" and self.zero:
+        if self.optimiser != "adamw" and self.zero:
             raise ValueError(
-                "Adafactor needs train.zero=0: ZeRO flattens parameters, so it could no longer factor "
+                f"{self.optimiser.title()} needs train.zero=0: ZeRO flattens parameters, so it could no longer see "
                 "matrices and would silently become another algorithm"
             )
         if self.offload and not self.zero:

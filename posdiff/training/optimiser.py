@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from posdiff.config.run import TrainConfig
 from posdiff.training.adafactor import Adafactor
+from posdiff.training.muon import Muon
 
 
 def build_optimiser(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
@@ -20,6 +21,8 @@ def build_optimiser(model: nn.Module, config: TrainConfig) -> torch.optim.Optimi
     groups = [{"params": members, "peak": peak, "weight_decay": decay} for (peak, decay), members in grouped.items()]
     if config.optimiser == "adafactor":
         return Adafactor(groups, lr=config.lr)
+    if config.optimiser == "muon":
+        return Muon(groups, lr=config.lr)
     return torch.optim.AdamW(groups, lr=config.lr, betas=(0.9, 0.98), fused=True)
 
 

@@ -12,7 +12,8 @@ from pretend_cuda import GPU
 from support import page, puzzle
 
 CONFIGS = sorted(path.relative_to(BUNDLED).with_suffix("").as_posix() for path in BUNDLED.glob("*/*.yaml"))
-CONFIGS = [name for name in CONFIGS if not name.endswith("_cpu")]  # narrowed, those are the ones that they extend
+# Narrowed, the other two-core configs are the ones that they extend.
+CONFIGS = [name for name in CONFIGS if not name.endswith("_cpu") or name == "puzzle/paper_cpu"]
 STRICT = {"PYTHONWARNINGS": "error:not using the Triton,error:sampling without a CUDA graph"}
 ENGINES = {f"zero{stage}": [f"train.zero={stage}"] for stage in range(4)}
 ENGINES |= {f"offload{stage}": [f"train.zero={stage}", "train.offload=true"] for stage in (1, 2, 3)}

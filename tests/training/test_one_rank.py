@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import posdiff
-from launching import checkpoints, last_state, launch_cases
+from launching import assert_same_run, checkpoints, last_state, launch_cases
 from posdiff.config.model_file import read_models
 from posdiff.evaluation.evaluator import headline, solve_source, summarise
 from posdiff.io.run_folder import RunFolder
@@ -85,6 +85,9 @@ def launched(corpus, tmp_path_factory):
         "whole": case("whole", *batch_norm),
         "stop": case("parts", *batch_norm, stop_at=3),
         "resume": case("parts", *batch_norm),
+        "muon": case("muon", *batch_norm, "train.optimiser=muon"),
+        "muon stop": case("muon-parts", *batch_norm, "train.optimiser=muon", stop_at=3),
+        "muon resume": case("muon-parts", *batch_norm, "train.optimiser=muon"),
         "frames": {"arguments": [str(EXAMPLE / "frames.yaml")]},
     }
     return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}:{ROOT}:{ROOT}/kernels")
@@ -163,6 +166,12 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(launched):
     resume = launched.folder / "full/resume"
     assert read_checkpoint(newest_sound(resume)).progress.step == 2
     assert len(list(resume.iterdir())) == 2
+
+
+def test_muon_resumes_bit_for_bit(launched):
+    assert "saved at step 3" in launched.results["muon stop"]
+    assert any(name.endswith("/momentum") for name in last_state(launched.folder / "muon"))
+    assert_same_run(launched.folder / "muon", launched.folder / "muon-parts")
 
 
 def test_adafactor_and_batch_norm_resume_bit_for_bit(launched):

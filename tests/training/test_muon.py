@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from posdiff.training.muon import Muon, orthogonalised
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (24, 200), (200, 24)])
+@pytest.mark.parametrize("scale", [1e-12, 1e3])
+def test_directions_are_kept_and_their_lengths_evened(shape, scale):
+    u, lengths, v = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    within = u.T @ orthogonalised(scale * u * torch.logspace(0, -2, len(lengths)) @ v) @ v.T
+    assert 0.6 < within.diagonal().min() < within.diagonal().max() < 1.25
+    torch.testing.assert_close(within, within.diagonal().diag(), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(32, 64), (32, 4, 4, 4), (2, 64), (7,)])
+def test_weights_follow_torchs_muon_or_adamw_and_a_skipped_step_leaves_no_trace(shape):
+    start, is_matrix = torch.randn(shape), shape[0] == 32
+    ours, theirs = start.clone().requires_grad_(), (start.flatten(1) if is_matrix else start).clone().requires_grad_()
+    optimiser, options = Muon([{"params": [ours], "weight_decay": 0.1}], 0.01), {"lr": 0.01, "weight_decay": 0.1}
+    if is_matrix:
+        other = torch.optim.Muon([theirs], adjust_lr_fn="match_rms_adamw", **options)
+    else:
+        other = torch.optim.AdamW([theirs], betas=(0.9, 0.98), **options)
+    for _ in range(5):
+        optimiser.found_inf, ours.grad = torch.ones(()), torch.full(shape, torch.nan)
+        optimiser.step()
+        optimiser.found_inf, ours.grad = torch.zeros(()), torch.randn(shape)
+        theirs.grad = ours.grad.view_as(theirs).clone()
+        optimiser.step()
+        other.step()
+    moved, expected = ours - start, theirs.view(shape) - start
+    assert (moved - expected).norm() < (0.05 if is_matrix else 1e-3) * expected.norm()  # torch's Muon works in bf16
