@@ -6,11 +6,13 @@ from posdiff.training.muon import Muon, orthogonalised
 
 @pytest.mark.parametrize("shape", [(32, 32), (24, 200), (200, 24)])
 @pytest.mark.parametrize("scale", [1e-12, 1e3])
-def test_directions_are_kept_and_their_lengths_evened(shape, scale):
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-4), (True, 0.05)])
+def test_directions_are_kept_and_their_lengths_evened(monkeypatch, shape, scale, bf16, tolerance):
+    monkeypatch.setattr("posdiff.training.muon.has_fast_bf16", lambda _: bf16)
     u, lengths, v = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     within = u.T @ orthogonalised(scale * u * torch.logspace(0, -2, len(lengths)) @ v) @ v.T
     assert 0.6 < within.diagonal().min() < within.diagonal().max() < 1.25
-    torch.testing.assert_close(within, within.diagonal().diag(), atol=0.02, rtol=0)
+    torch.testing.assert_close(within, within.diagonal().diag(), atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(32, 64), (32, 4, 4, 4), (2, 64), (7,)])
@@ -31,3 +33,12 @@ def test_weights_follow_torchs_muon_or_adamw_and_a_skipped_step_leaves_no_trace(
         other.step()
     moved, expected = ours - start, theirs.view(shape) - start
     assert (moved - expected).norm() < (0.05 if is_matrix else 1e-3) * expected.norm()  # torch's Muon works in bf16
+
+
+def test_a_large_matrix_moves_as_its_blocks_of_rows_would():
+    whole, gradient = torch.zeros(512, 300), torch.randn(512, 300)
+    halves = [torch.zeros(256, 300), torch.zeros(256, 300)]
+    whole.grad, (halves[0].grad, halves[1].grad) = gradient, gradient.chunk(2)
+    Muon([whole, *halves], 0.01).step()
+    torch.testing.assert_close(whole, torch.cat(halves))
+    assert whole.square().mean().sqrt() == pytest.approx(0.002, rel=0.2)
