@@ -6,17 +6,20 @@ CPP := $(wildcard csrc/*.cpp csrc/*/*.cpp csrc/*/*/*.cpp)
 HEADERS := $(wildcard csrc/*.h csrc/*/*.h csrc/*/*/*.h)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels
+.PHONY: install demo docs test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels
 
 install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml setup.py $(CPP) $(HEADERS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 demo: install
 	$(BIN)/posdiff train
+
+docs: install
+	$(BIN)/python -m posdiff.config.reference >docs/config.md
 
 test: install
 	$(BIN)/pytest -q $(ARGS)

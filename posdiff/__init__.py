@@ -10,12 +10,20 @@ from posdiff.core.errors import InputError
 
 if TYPE_CHECKING:
     from posdiff.core.sets import Solution
+    from posdiff.evaluation.evaluate import evaluate
     from posdiff.solver import Solver, load
+    from posdiff.training.library import train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Solution", "Solver", "__version__", "load"]
+__all__ = ["InputError", "Solution", "Solver", "__version__", "evaluate", "load", "train"]
 
-_HOMES = {"load": "posdiff.solver", "Solver": "posdiff.solver", "Solution": "posdiff.core.sets"}
+_HOMES = {
+    "load": "posdiff.solver",
+    "Solver": "posdiff.solver",
+    "Solution": "posdiff.core.sets",
+    "evaluate": "posdiff.evaluation.evaluate",
+    "train": "posdiff.training.library",
+}
 
 
 def __getattr__(name: str) -> Any:

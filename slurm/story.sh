@@ -6,8 +6,12 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
-# $0 is a copy in SLURM's spool, so ask where the script was submitted from.
-script=$(scontrol show job "${SLURM_JOB_ID:?submit this script with sbatch}" | sed -n 's/^ *Command=//; T; s/\.sh .*/.sh/; p')
+# Submitted itself, this file is a copy in SLURM's spool: then look beside the original, or below where sbatch ran.
+job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+original=$(scontrol show job "${job:-${SLURM_JOB_ID:?submit this script with sbatch}}" | sed -n 's/^ *Command=//; T; s/\.sh .*/.sh/; p')
+for script in "${BASH_SOURCE[0]}" "$original" "$SLURM_SUBMIT_DIR/slurm/story.sh"; do
+    [[ ! -f $(dirname "$script")/launch.sh ]] || break
+done
 # shellcheck source=slurm/launch.sh
-source "$(dirname "${script:-$SLURM_SUBMIT_DIR/slurm/story.sh}")/launch.sh"
+source "$(dirname "$script")/launch.sh"
 launch story/best.yaml "$@"

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import random
+import re
 import socket
 import sys
 import time
@@ -229,3 +230,7 @@ class Corpus:
             self.models[name] = self.folder / f"{name.replace('/', '-')}.safetensors"
             write_model(self.models[name], StoredModel(config, model.state_dict()))
         return self.models[name]
+
+
+def shell_blocks(page):
+    return re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -8,11 +8,7 @@ import torch
 from PIL import Image, ImageSequence
 from torch import nn
 
-from posdiff.core.method import EncoderConfig
-from posdiff.core.task import Record
-from posdiff.nn.batch import SetBatch
-from posdiff.nn.encoder import Encoder, Features
-from posdiff.sequence.task import SequenceTask
+from posdiff.extend import Encoder, EncoderConfig, Features, Record, SequenceTask, SetBatch
 
 SIDE = 16
 

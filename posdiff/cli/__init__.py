@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -23,8 +24,8 @@ app = typer.Typer(
 )
 app.add_typer(pack.app, name="pack")
 for command in (
-    puzzles.solve, puzzles.scramble, sequences.order, train.train, evaluate.evaluate, sequences.vote,
-    evaluate.report, inspect.config, inspect.doctor,
+    puzzles.solve, puzzles.scramble, sequences.order, train.train, evaluate.evaluate, evaluate.compare,
+    evaluate.report, sequences.vote, evaluate.export, inspect.config, inspect.doctor,
 ):  # fmt: skip
     app.command()(command)
 
@@ -43,6 +44,11 @@ def _options(
 ) -> None: ...
 
 
+def _unwind(signal_number: int, _frame: object) -> None:
+    """Left to the system, TERM would leave half-made files behind."""
+    sys.exit(128 + signal_number)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     show_notes()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -51,8 +57,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.simplefilter("ignore", FutureWarning)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads and forked loaders deadlock
+    before = signal.signal(signal.SIGTERM, _unwind)
     try:
         app(arguments, prog_name="posdiff")
     except (InputError, ConnectionError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        if signal.getsignal(signal.SIGTERM) is _unwind:  # training listens until the very end
+            signal.signal(signal.SIGTERM, before)

@@ -1,8 +1,10 @@
 """Arguments that several commands take, and what they come to."""
 
 import gc
+import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,10 +13,13 @@ import typer
 from posdiff.core.errors import InputError
 
 if TYPE_CHECKING:
-    from posdiff.core.sets import ElementSet, Solution
+    from posdiff.core.sets import ElementSet, Ints, Solution
     from posdiff.solver import Solver
 
-MODEL_HELP = "A run folder, a .safetensors file, puzzle, paikin-tal, gallagher, pomeranz, likelihood or random."
+MODEL_HELP = (
+    "A run folder, a .safetensors file, hf-hub:OWNER/NAME, "
+    "puzzle, paikin-tal, gallagher, pomeranz, likelihood or random."
+)
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. By default a GPU if there is one.")]
@@ -31,15 +36,23 @@ Animation = Annotated[Path | None, typer.Option(help="Save the reverse process a
 Positions = Annotated[Path | None, typer.Option(help="Save a picture of the predicted positions.")]
 
 
-def open_solver(model: str, device: str | None, overrides: list[str] | None, task: Callable[[], str]) -> "Solver":
-    """`task` is asked only for a model that suits any."""
+def split_overrides(arguments: Sequence[str], what: str) -> tuple[list[str], list[str]]:
+    """The names of things, and the key=value among them. A sweep's folders may have = in their names."""
+    overrides = [one for one in arguments if re.match(r"\s*[\w.]+\s*=", one) and not os.path.exists(one)]
+    if len(overrides) == len(arguments):
+        raise InputError(f"name at least one {what}")
+    return [one for one in arguments if one not in overrides], overrides
+
+
+def open_solver(model: str, device: str | None, overrides: list[str] | None, task: str) -> "Solver":
+    """`task` is for a model that suits any."""
     gc.disable()  # imports make objects that last, and searching them for garbage slows both start and exit
     try:
         from posdiff.config.model_file import find_model, suits_any_task
         from posdiff.solver import load
 
         path = find_model(model)
-        chosen = [f"task.kind={task()}"] if suits_any_task(path) else []
+        chosen = [f"task.kind={task}"] if suits_any_task(path) else []
         solver = load(model, device=device, overrides=[*chosen, *(overrides or [])])
         if sys.modules.get("torch"):  # some methods never load it
             from posdiff.nn.hardware import tune_process
@@ -51,13 +64,17 @@ def open_solver(model: str, device: str | None, overrides: list[str] | None, tas
         gc.enable()
 
 
-def check_targets(source: Path, *targets: Path | None, animation: Path | None = None) -> None:
+def check_targets(sources: Sequence[Path], *targets: Path | None, animation: Path | None = None) -> None:
     from posdiff.io.charts import check_animation_target
     from posdiff.io.images import check_image_target
 
-    paths = [path.resolve() for path in (source, *targets, animation) if path]
-    if len(set(paths)) < len(paths):
+    outputs = [path.resolve() for path in (*targets, animation) if path]
+    inputs = {path.resolve() for path in sources}
+    if len(set(outputs)) < len(outputs) or inputs.intersection(outputs):
         raise InputError("an output would overwrite the input or another output; give each a name of its own")
+    for output in outputs:
+        if folder := next((parent for parent in output.parents if parent in inputs), None):
+            raise InputError(f"{output} would lie among the tiles in {folder}; write it outside that folder")
     for target in filter(None, targets):
         check_image_target(target)
     if animation:
@@ -65,13 +82,18 @@ def check_targets(source: Path, *targets: Path | None, animation: Path | None = 
 
 
 def save_pictures(
-    solver: "Solver", given: "ElementSet", solution: "Solution", animation: Path | None, positions: Path | None
+    solver: "Solver",
+    given: "ElementSet",
+    solution: "Solution",
+    shown_at: "Ints",
+    animation: Path | None,
+    positions: Path | None,
 ) -> None:
     from posdiff.evaluation import figures
     from posdiff.io.charts import write_animation
     from posdiff.io.images import write_image
 
     if animation:
-        write_animation(figures.animation(solver.task, given, solution), animation)
+        write_animation(figures.animation(solver.task, given, solution, shown_at), animation)
     if positions:
         write_image(figures.positions_picture(solver.task, given, solution), positions)

@@ -12,6 +12,7 @@ from posdiff.cli.options import Encoding
 from posdiff.core.errors import InputError
 from posdiff.io.console import printable
 from posdiff.io.pack.item import Item
+from posdiff.sequence.readers import Layout
 
 app = typer.Typer(help="Pack data into WebDataset shards.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -28,7 +29,7 @@ Output = namedtuple("Output", "out split seed lists against shard_samples encodi
 
 @app.command()
 def puzzle(
-    folder: Annotated[Path, typer.Argument(help="Images, in nested folders or not.")],
+    sources: Annotated[list[Path], typer.Argument(help="A folder of images, or Parquet or JSON Lines files.")],
     out: Out,
     split: Split = None,
     seed: Seed = 0,
@@ -38,18 +39,28 @@ def puzzle(
     shard_samples: ShardSamples = 500,
     max_side: MaxSide = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Count unreadable or absent images.")] = False,
+    column: Annotated[str | None, typer.Option(help="Of the images, in Parquet or JSON Lines.")] = None,
     encoding: Encoding = None,
 ) -> None:
     """Pictures to cut into puzzles."""
+    from posdiff.io.datasets import JSON_ENDINGS, PARQUET_ENDINGS
+    from posdiff.io.pack.picture_tables import table_items
     from posdiff.io.pack.pictures import picture_items
 
+    def read() -> list[Item]:
+        if all(path.suffix.lower() in (*PARQUET_ENDINGS, *JSON_ENDINGS) and not path.is_dir() for path in sources):
+            return table_items(sources, column, max_side, skip_bad, encoding)
+        if len(sources) > 1 or column:
+            raise InputError("give one folder of images; or Parquet or JSON Lines files, which --column is for")
+        return picture_items(sources[0], max_side, skip_bad)
+
     output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
-    _pack("puzzle", lambda: picture_items(folder, max_side, skip_bad), output, skip_bad)
+    _pack("puzzle", read, output, skip_bad)
 
 
 @app.command()
 def sentences(
-    files: Annotated[list[Path], typer.Argument(help="<eos> lines, TSV, CSV, JSON Lines or paragraphs.")],
+    files: Annotated[list[Path], typer.Argument(help="Plain text, CSV, TSV, JSON Lines or Parquet.")],
     out: Out,
     split: Split = None,
     seed: Seed = 0,
@@ -59,13 +70,15 @@ def sentences(
     shard_samples: ShardSamples = 500,
     first: Annotated[int | None, typer.Option(min=2, help="Keep only the first so many sentences of a text.")] = None,
     language: Annotated[str, typer.Option(help="Of prose that has to be split into sentences.")] = "en",
+    layout: Annotated[Layout | None, typer.Option(help="Of the files, in place of what their endings say.")] = None,
+    column: Annotated[str | None, typer.Option(help="Of the text: a name, a number from 1, or several.")] = None,
     encoding: Encoding = None,
 ) -> None:
     """Texts, in whichever layout they come."""
     from posdiff.sequence.readers.texts import text_items
 
     output = Output(out, split, None if in_order else seed, lists, against, shard_samples, encoding)
-    _pack("sentences", lambda: text_items(files, first, language, encoding), output)
+    _pack("sentences", lambda: text_items(files, first, language, encoding, layout, column), output)
 
 
 @app.command()
@@ -93,11 +106,12 @@ def _pack(task: str, read: Callable[[], Sequence[Item]], output: Output, skip_ba
     from posdiff.io.pack import splits, writer
     from posdiff.io.shards import metadata
     from posdiff.io.sources import open_source
+    from posdiff.io.staging import check_free
 
     out, shares, seed, lists, against, shard_samples, encoding = output
     if shares and lists:
         raise InputError("give --split or --list, not both")
-    writer.check_free(out)
+    check_free(out)
     others = {
         name: {metadata(record).get("fingerprint") for record in open_source(name, task)} for name in against or []
     }

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ import typer
 from posdiff.cli import options
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
-from posdiff.io.console import log, printable
+from posdiff.io.console import log, printable, tracked
 
 GridOption = Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="Such as 12x12.")]
 PieceOption = Annotated[str | None, typer.Option(metavar="HEIGHTxWIDTH", help="Of a piece, in px.")]
@@ -37,10 +38,26 @@ def _parse_pins(pins: list[str], names: list[str], grid: Grid) -> dict[int, tupl
     return parsed
 
 
+def _targets(sources: list[Path], out: Path | None) -> list[Path | None]:
+    if out is None or (len(sources) == 1 and out.suffix and not out.is_dir()):
+        return [out] * len(sources)
+    if out.is_file() or (not out.exists() and out.suffix.lower()[1:] in ("png", "jpg", "jpeg", "webp")):
+        raise InputError(f"with several puzzles --out is a folder, not {out}")
+    names = [f"{source.resolve().name if source.is_dir() else source.stem}.png" for source in sources]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"two puzzles would both be written to {out / repeated[0]}; rename one, or solve them apart")
+    return [out / name for name in names]
+
+
 def solve(
-    source: Annotated[Path, typer.Argument(metavar="IMAGE_OR_FOLDER", help="A scrambled picture, or its tiles.")],
-    out: Out,
-    overrides: options.Overrides = None,
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="IMAGE_OR_FOLDER... [KEY=VALUE]...",
+            help="Each a scrambled picture or a folder of its tiles; then changes to the model's config.",
+        ),
+    ],
+    out: Annotated[Path | None, typer.Option(help="The picture to write; for several puzzles, a folder.")] = None,
     grid: GridOption = None,
     piece: PieceOption = None,
     model: Annotated[str, typer.Option(help=options.MODEL_HELP)] = "puzzle",
@@ -54,32 +71,56 @@ def solve(
     positions: options.Positions = None,
     device: options.Device = None,
 ) -> None:
-    """Reassemble a picture. Without --grid or --piece, the grid is detected."""
+    """Reassemble pictures. Without --grid or --piece, the grid is detected."""
     from posdiff.io.images import write_image
     from posdiff.puzzle.pieces import assemble, turned
     from posdiff.puzzle.readers import read_puzzle
 
-    options.check_targets(source, out, positions, animation=animation)
-    puzzle = read_puzzle(source, *_sizes(grid, piece))
-    if pin and puzzle.grid is None:
-        raise InputError("--pin needs --grid for a folder of tiles")
-    pins = _parse_pins(pin or [], puzzle.names, puzzle.grids[0])
-    solver, pieces = options.open_solver(model, device, overrides, lambda: "puzzle"), puzzle.rgb
+    names, overrides = options.split_overrides(arguments, "picture or folder of tiles")
+    sources, sizes = list(map(Path, names)), _sizes(grid, piece)
+    if not (out or as_json):
+        raise InputError("give --out for the picture, --json for the places, or both")
+    if len(sources) > 1 and (pin or animation or positions):
+        raise InputError("--pin, --animation and --positions are for one puzzle at a time")
+    targets = _targets(sources, out)
+    options.check_targets(sources, *targets, positions, animation=animation)
+    solver = options.open_solver(model, device, overrides, "puzzle")
     if solver.task.element != "piece":
         raise InputError(f"{model} orders {solver.task.kind}, not puzzle pieces; use `posdiff order`")
-    solution = solver.solve(pieces, puzzle.grid, rotation=rotation, pins=pins)
-    (chosen,) = solution.grids
-    if source.is_dir() and grid is None:
-        log.info(f"found a {chosen} grid, the best fit of {', '.join(map(str, puzzle.grids))}")
-    options.save_pictures(solver, solver.task.accept(pieces, chosen, rotation), solution, animation, positions)
-    write_image(assemble(turned(puzzle.pieces, solution.turns), solution.slots, chosen), out)
 
-    if as_json:
-        arrays = {name: getattr(solution, name).tolist() for name in ("slots", "turns", "confidence")}
-        print(json.dumps({"grid": chosen, "piece": pieces.shape[1:3], "names": puzzle.names, **arrays}))
-    else:
+    def solve_one(source: Path, target: Path | None) -> str:
+        puzzle = read_puzzle(source, *sizes)
+        if pin and puzzle.grid is None:
+            raise InputError("--pin needs --grid for a folder of tiles")
+        pins, pieces = _parse_pins(pin or [], puzzle.names, puzzle.grids[0]), puzzle.rgb
+        solution = solver.solve(pieces, puzzle.grid, rotation=rotation, pins=pins)
+        (chosen,) = solution.grids
+        if source.is_dir() and grid is None:
+            log.info(f"found a {chosen} grid, the best fit of {', '.join(map(str, puzzle.grids))}")
+        given = solver.task.accept(pieces, chosen, rotation)
+        options.save_pictures(solver, given, solution, puzzle.cells, animation, positions)
+        if target:
+            write_image(assemble(turned(puzzle.pieces, solution.turns), solution.slots, chosen), target)
+        if as_json:
+            arrays = {name: getattr(solution, name).tolist() for name in ("slots", "turns", "confidence")}
+            layout = {"grid": chosen, "piece": pieces.shape[1:3], "names": puzzle.names}
+            return json.dumps({"source": str(source), **layout, **arrays})
         doubts = f"mean confidence {solution.confidence.mean():.2f}, {(solution.confidence < _DOUBTFUL).sum()} in doubt"
-        print(printable(f"{out}: {len(pieces)} pieces on a {chosen} grid, {doubts}"))
+        return printable(f"{target}: {len(pieces)} pieces on a {chosen} grid, {doubts}")
+
+    failures = 0
+    for source, target in tracked(zip(sources, targets, strict=True), "solving", len(sources)):
+        try:
+            print(solve_one(source, target), flush=True)
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            failures += 1
+            log.error(f"{source}: {error}")
+            if as_json:
+                print(json.dumps({"source": str(source), "error": str(error)}), flush=True)
+    if failures:
+        raise InputError(f"{failures} of the {len(sources)} puzzles could not be solved")
 
 
 def scramble(
@@ -102,7 +143,7 @@ def scramble(
     from posdiff.puzzle.pieces import Damage, assemble
     from posdiff.puzzle.readers import scramble_picture
 
-    options.check_targets(image, out)
+    options.check_targets([image], out)
     if not 0 <= missing < 1:
         raise InputError(f"--missing is a share from 0 up to 1, such as 0.1, not {missing}")
     if missing and out.suffix.lower() not in (".png", ".webp", ".tif", ".tiff"):

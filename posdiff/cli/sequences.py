@@ -1,6 +1,7 @@
 """posdiff order and posdiff vote"""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,17 +9,25 @@ import typer
 
 from posdiff.cli import options
 from posdiff.core.errors import InputError
-from posdiff.io.console import log, printable
+from posdiff.io.console import log, printable, progress
 
 if TYPE_CHECKING:
     from posdiff.core.sets import Solution
     from posdiff.sequence.readers.typed import Typed
 
+_TEXTS_AT_ONCE = 16
+
 
 def order(
-    file: Annotated[Path, typer.Argument(help="Lines, prose, a list or JSON; for stories, IMAGE<tab>CAPTION a line.")],
     model: Annotated[str, typer.Option(help="A run folder, a .safetensors file, or likelihood.")],
-    overrides: options.Overrides = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE] [KEY=VALUE]...",
+            help="Lines, prose, a list or JSON; for stories, IMAGE<tab>CAPTION a line. Or standard input, as - or "
+            "nothing. Then changes to the model's config.",
+        ),
+    ] = None,
     unit: Annotated[
         Literal["auto", "sentence", "line", "paragraph"], typer.Option(help="What the elements are.")
     ] = "auto",
@@ -33,17 +42,26 @@ def order(
     encoding: options.Encoding = None,
 ) -> None:
     """Put sentences, or images with captions, in order. Texts parted by blank lines are each ordered alone."""
-    from posdiff.io.text import read_text, tidy
+    import numpy as np
+
+    from posdiff.io.text import STANDARD_INPUT, read_text, tidy
     from posdiff.sequence.readers.pages import read_pages
     from posdiff.sequence.readers.typed import Typed, read_typed
 
-    options.check_targets(file, positions, animation=animation)
+    names, overrides = options.split_overrides([str(STANDARD_INPUT), *(arguments or [])], "file")
+    if len(names) > 2:
+        raise InputError(f"expected one file and then key=value, not {names[2]!r}")
+    if len(names) == 1 and sys.stdin.isatty():
+        raise InputError("name a file to order, or pipe a text in")
+    file = Path(names[-1])
+    options.check_targets([file], positions, animation=animation)
     if not tidy(content := read_text(file, encoding)):
         raise InputError(f"{file} is empty")
-    solver = options.open_solver(model, device, overrides, lambda: "sentences")
+    solver = options.open_solver(model, device, overrides, "sentences")
     sets: list[list[Any]]
     if solver.task.element == "captioned image":
-        shown, pages = map(list, zip(*read_pages(content, file), strict=True))
+        shown, pages, images = map(list, zip(*read_pages(content, file), strict=True))
+        options.check_targets([*filter(None, images)], positions, animation=animation)
         texts, sets = [Typed(shown, "\n".join)], [pages]
     elif solver.task.element == "text":
         texts = read_typed(content, file, unit)
@@ -56,12 +74,18 @@ def order(
     pins = [_pins(text.elements, first, last) for text in texts]
     given = [solver.task.accept(elements, None, False) for elements in sets]  # so that no text fails after others
 
-    for number, text in enumerate(texts):
-        solution = solver.solve(sets[number], pins=pins[number], orders=orders)
-        options.save_pictures(solver, given[number], solution, animation, positions)
-        if number and not as_json:
-            print()
-        print(_as_json(text, solution) if as_json else _as_text(text, solution, plain), flush=True)
+    with progress("ordering", len(texts)) as update:
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = slice(start, start + _TEXTS_AT_ONCE)
+            for number, solution in enumerate(solver.solve_many(sets[some], pins=pins[some], orders=orders), start):
+                options.save_pictures(
+                    solver, given[number], solution, np.arange(len(sets[number])), animation, positions
+                )
+                if number and not as_json:
+                    print()
+                text = texts[number]
+                print(_as_json(text, solution) if as_json else _as_text(text, solution, plain), flush=True)
+                update(number + 1, "")
 
 
 def _warn_of(texts: list[list[str]], file: Path) -> None:

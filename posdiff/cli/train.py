@@ -27,10 +27,10 @@ def train(
     from posdiff.training.session import launch
 
     try:
-        launch(load_run_config(arguments or []), stop)
+        launch(load_run_config(arguments or []), stop, own_process=True)
     except Stopped as stopped:
         log.info(str(stopped))
-        raise typer.Exit(stopped.status) from stopped
+        raise typer.Exit(stop.exit_status(stopped.signal_number)) from stopped
     except InputError as error:
         if os.environ.get("RANK", "0") == "0":
             raise

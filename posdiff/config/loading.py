@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,15 +12,18 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from posdiff.config.run import RunConfig
+from posdiff.config.sweeps import expanded
 from posdiff.core.errors import InputError
 from posdiff.core.section import Section
 from posdiff.io.console import log
+from posdiff.io.run_folder import RunFolder
 from posdiff.io.text import read_text
 
 S = TypeVar("S", bound=Section)
 Tree = dict[str, Any]
 
 DEMO = "puzzle/demo"
+_SHARD_KEYS = ("data.train", "data.val", "data.test")
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
@@ -79,14 +83,32 @@ def _merged(base: Any, change: Any) -> Any:
     return base | {key: _merged(base.get(key), value) for key, value in change.items()}
 
 
+def _parsed(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals or not key:
+        raise InputError(f"expected key=value, not {override!r}")
+    structured = re.fullmatch(r"\[.*\]|\{\s*(\w+:.*)?\}|null", text.strip(), re.DOTALL)
+    return key.strip(), _parse_yaml(text, key) if structured else text
+
+
+def _changes(overrides: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """A shell turns data.train=a/{0..9}.tar into ten overrides in a row, which are meant as one list."""
+    for key, repeats in groupby(map(_parsed, overrides), lambda change: change[0]):
+        values = [value for _, value in repeats]
+        if key in _SHARD_KEYS and len(values) > 1 and all(isinstance(value, str) for value in values):
+            log.info(f"{key} is given {len(values)} times in a row, and all of them are used")
+            yield key, values
+        else:
+            yield from ((key, value) for value in values)
+
+
 def _with_overrides(tree: Tree, overrides: Sequence[str]) -> Tree:
-    for override in overrides:
-        key, equals, text = override.partition("=")
-        if not equals or not key:
-            raise InputError(f"expected key=value, not {override!r}")
-        structured = re.fullmatch(r"\[.*\]|\{\s*(\w+:.*)?\}|null", text.strip(), re.DOTALL)
-        change = _parse_yaml(text, key) if structured else text
-        for part in reversed(key.strip().split(".")):
+    given: dict[str, Any] = {}
+    for key, change in _changes(overrides):
+        if given.get(key, change) != change and not isinstance(change, dict):
+            log.warning(f"{key} is given more than once, so {change} replaces {given[key]}")
+        given[key] = change
+        for part in reversed(key.split(".")):
             change = {part: change}
         tree = _merged(tree, change)
     return tree
@@ -113,8 +135,8 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{key}: {problem['msg'][0].lower()}{problem['msg'][1:]}, not {problem['input']!r:.80}"
 
 
-def checked(section: type[S], tree: Tree, overrides: Sequence[str] = ()) -> S:
-    changed = _with_overrides(tree, overrides)
+def checked(section: type[S], tree: Tree, overrides: Sequence[str] = (), finish: Callable[[Tree], Tree] = dict) -> S:
+    changed = finish(_with_overrides(tree, overrides))
     try:
         config = section.model_validate(changed)
     except ValidationError as error:
@@ -140,11 +162,31 @@ def overridden(config: S, overrides: Sequence[str]) -> S:
 def load_run_config(arguments: Sequence[str]) -> RunConfig:
     """From `[CONFIG] [key=value ...]`."""
     named = bool(arguments) and ("=" not in arguments[0] or Path(arguments[0]).is_file())
-    return checked(RunConfig, read_tree(_locate(arguments[0] if named else DEMO, Path())), arguments[named:])
+    return run_config(arguments[0] if named else DEMO, arguments[named:])
+
+
+def run_config(name: str, overrides: Sequence[str]) -> RunConfig:
+    return checked(RunConfig, read_tree(_locate(name, Path())), overrides, expanded)
+
+
+def stored_run(folder: RunFolder) -> RunConfig | None:
+    """The config that a folder was last trained with, if it has one that can be read."""
+    try:
+        return checked(RunConfig, read_tree(folder.config))
+    except InputError:
+        return None
 
 
 def as_yaml(config: Section) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def flattened(tree: Tree, prefix: str = "") -> Tree:
+    """By dotted keys."""
+    flat: Tree = {}
+    for key, value in tree.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
 
 
 def differences(old: Any, new: Any, prefix: str = "") -> list[str]:

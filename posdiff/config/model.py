@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_vali
 from posdiff import registry
 from posdiff.core.backend import Backend
 from posdiff.core.method import DenoiserConfig, EncoderConfig, MethodConfig, Parts
-from posdiff.core.section import Section
+from posdiff.core.section import Section, setting
 from posdiff.core.task import Task
 
 
@@ -18,14 +18,25 @@ def _by_kind(part: str, value: Any) -> Any:
     )
 
 
+TaskField = Annotated[SerializeAsAny[Task], BeforeValidator(partial(_by_kind, "tasks"))]
+
+
 class ModelConfig(Section):
     """All that a model file needs beside its weights. The method owns the encoder and the denoiser, if it has any."""
 
-    task: Annotated[SerializeAsAny[Task], BeforeValidator(partial(_by_kind, "tasks"))]
-    encoder: Annotated[SerializeAsAny[EncoderConfig] | None, BeforeValidator(partial(_by_kind, "encoders"))] = None
-    denoiser: Annotated[SerializeAsAny[DenoiserConfig] | None, BeforeValidator(partial(_by_kind, "denoisers"))] = None
-    method: Annotated[SerializeAsAny[MethodConfig], BeforeValidator(partial(_by_kind, "methods"))]
-    rerank: Annotated[SerializeAsAny[MethodConfig] | None, BeforeValidator(partial(_by_kind, "methods"))] = None
+    task: TaskField = setting(..., "What is ordered, and how examples are made.")
+    encoder: Annotated[SerializeAsAny[EncoderConfig] | None, BeforeValidator(partial(_by_kind, "encoders"))] = setting(
+        None, "Turns elements into features, for a method that needs one."
+    )
+    denoiser: Annotated[SerializeAsAny[DenoiserConfig] | None, BeforeValidator(partial(_by_kind, "denoisers"))] = (
+        setting(None, "Predicts positions, for `diffusion` and `regression`.")
+    )
+    method: Annotated[SerializeAsAny[MethodConfig], BeforeValidator(partial(_by_kind, "methods"))] = setting(
+        ..., "How a set is solved, and what is trained."
+    )
+    rerank: Annotated[SerializeAsAny[MethodConfig] | None, BeforeValidator(partial(_by_kind, "methods"))] = setting(
+        None, "A method that chooses among the model's best orders: `likelihood`. Training ignores it."
+    )
 
     @field_validator("method")
     @classmethod
@@ -49,6 +60,14 @@ class ModelConfig(Section):
 
     def build(self, backend: Backend = "auto") -> Any:
         return self.method.build(self.parts(backend))
+
+    def in_words(self) -> str:
+        named = {"method": self.method, "denoiser": self.denoiser, "encoder": self.encoder, "re-ranker": self.rerank}
+        words = []
+        for name, part in named.items():
+            detail = getattr(part, "model", None) or getattr(part, "solver", None)
+            words += [f"the {part.kind} {name}" + (f" ({detail})" if detail else "")] if part else []
+        return "T" + ", ".join(words)[1:]
 
     def solves_as(self, other: "ModelConfig") -> bool:
         return (self.method, self.rerank) == (other.method, other.rerank)

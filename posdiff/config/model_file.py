@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from posdiff.config.loading import checked, read_tree
 from posdiff.config.model import ModelConfig
 from posdiff.core.backend import Backend
-from posdiff.core.errors import InputError
+from posdiff.core.errors import InputError, first_line
 from posdiff.core.method import Method
 from posdiff.io.run_folder import MODEL_NAME
 from posdiff.io.tensor_file import prefixed, read_tensors, under, write_tensors
 
 _NAMED = Path(__file__).parents[1] / "weights"
 _KIND = "posdiff model"
+HUB = "hf-hub:"
 
 
 class StoredModel(NamedTuple):
@@ -27,6 +28,8 @@ class StoredModel(NamedTuple):
 
 def find_model(model: str | Path) -> Path:
     """A bare name means a model that posdiff ships, even beside a folder of that name; write ./puzzle for that."""
+    if isinstance(model, str) and model.startswith(HUB):
+        return _from_the_hub(model)
     named = {path.stem: path for path in sorted(_NAMED.iterdir()) if path.suffix in (".safetensors", ".yaml")}
     path = named.get(model) if isinstance(model, str) else None
     path = path or Path(model).expanduser()
@@ -36,6 +39,16 @@ def find_model(model: str | Path) -> Path:
         names = ", ".join(named)
         raise InputError(f"the model {path} does not exist; give a run folder, a .safetensors file or one of {names}")
     return path / MODEL_NAME if path.is_dir() else path
+
+
+def _from_the_hub(model: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = model.removeprefix(HUB).partition("@")
+    try:
+        return Path(hf_hub_download(repository, MODEL_NAME, revision=revision or None, library_name="posdiff"))
+    except Exception as error:  # the hub and its HTTP client each raise their own kinds
+        raise InputError(f"cannot download {MODEL_NAME} of {model}: {first_line(error)}") from error
 
 
 def has_weights(path: Path) -> bool:

@@ -2,48 +2,67 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from posdiff.config.model import ModelConfig
 from posdiff.core.backend import Backend
-from posdiff.core.section import Section, listed
+from posdiff.core.section import Section, listed, setting
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 
 class DataConfig(Section):
-    train: Texts = Field(min_length=1)
-    val: Texts | None = None  # without it, the last model is kept
-    test: Texts | None = None  # scored once, at the end
-    budget: int = Field(512, gt=0)  # per rank and micro-batch: pieces for puzzles, tokens for text
-    sets: int | None = Field(None, gt=0)  # at most, within that budget
-    workers: int = Field(0, ge=0)  # loader processes per rank
-    shuffle: int = Field(1000, gt=0)  # records that a worker holds and shuffles at a time
-    val_limit: int | None = Field(None, gt=0)  # validate on the first so many records
-    max_bad_share: float = Field(0.05, ge=0, lt=1)
-    allow_pipe: bool = False
+    train: Texts = setting(..., "Shards to train on: one name or a list.", min_length=1)
+    val: Texts | None = setting(None, "Shards that choose the best model. Without them, the last is kept.")
+    test: Texts | None = setting(None, "Shards that are scored once, at the end.")
+    budget: int = setting(
+        512, "Pieces, or words and marks, per rank and micro-batch. A larger set gets a batch to itself.", gt=0
+    )
+    sets: int | None = setting(None, "The most sets in a micro-batch, within that budget.", gt=0)
+    workers: int = setting(0, "Loader processes per rank.", ge=0)
+    shuffle: int = setting(1000, "Records that a worker holds and shuffles at a time.", gt=0)
+    val_limit: int | None = setting(None, "Validate on the first so many records.", gt=0)
+    max_bad_share: float = setting(
+        0.05, "Samples that cannot be decoded are skipped and counted, up to this share.", ge=0, lt=1
+    )
+    allow_pipe: bool = setting(False, "Let shards be `pipe:` commands, which run in a shell.")
+    image_key: str | None = setting(
+        None, "The field to read where a sample has several images, such as `jpg` or `jpg;png`."
+    )
 
 
 class TrainConfig(Section):
-    steps: int = Field(ge=0)  # 0 saves the untrained model
-    optimiser: Literal["adamw", "adafactor", "muon"] = "adamw"
-    lr: float = Field(1e-3, gt=0)
-    encoder_lr: float | None = Field(None, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    warmup: float = Field(0.05, ge=0, le=1)  # share of the steps
-    decay: Literal["linear", "none"] = "linear"
-    clip: float = Field(1.0, ge=0)  # gradient norm; 0 is off
-    accumulate: int = Field(1, gt=0)
-    ema: float = Field(0.0, ge=0, lt=1)  # decay of the averaged weights; 0 is off
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    zero: int = Field(0, ge=0, le=3)
-    offload: bool = False
-    log_every: int = Field(20, gt=0)
-    validate_every: int = Field(1000, gt=0)
-    validate_with: Texts = ()  # key=value changes to the task or method, for validation only
-    test_untrained: bool = False  # also score, on data.test, the weights that training began with
-    checkpoint_every: int = Field(1000, gt=0)
-    keep_checkpoints: int = Field(2, ge=2)
+    steps: int = setting(..., "Optimiser steps. 0 saves the untrained model.", ge=0)
+    optimiser: Literal["adamw", "adafactor", "muon"] = setting(
+        "adamw", "Muon orthogonalises the updates of matrices. It and Adafactor need `zero: 0`."
+    )
+    lr: float = setting(1e-3, "The peak learning rate.", gt=0)
+    encoder_lr: float | None = setting(None, "The encoder's peak rate, if it differs.", gt=0)
+    weight_decay: float = setting(0.01, "Applied to matrices only.", ge=0)
+    warmup: float = setting(0.05, "The share of the steps in which the rate rises.", ge=0, le=1)
+    decay: Literal["linear", "none"] = setting("linear", "Whether the rate then falls to zero.")
+    clip: float = setting(1.0, "The largest gradient norm; 0 is off.", ge=0)
+    accumulate: int = setting(
+        1, "Micro-batches per step. The loss is averaged over the elements of all, on all ranks.", gt=0
+    )
+    ema: float = setting(
+        0.0, "Decay of averaged weights, which are then those validated and saved; 0 is off.", ge=0, lt=1
+    )
+    precision: Literal["auto", "fp32", "bf16"] = setting(
+        "auto", "`auto` is bf16 autocast where the hardware has it. Weights and positions stay fp32."
+    )
+    zero: int = setting(0, "The ZeRO stage.", ge=0, le=3)
+    offload: bool = setting(False, "Keep the optimiser in CPU memory.")
+    log_every: int = setting(20, "Steps between rows of metrics.", gt=0)
+    validate_every: int = setting(1000, "Steps between validations. The last step has one too.", gt=0)
+    validate_with: Texts = setting((), "`key=value` changes for validation only, such as `[task.erosion=2]`.")
+    test_untrained: bool = setting(False, "Also score, on `data.test`, the weights that training began with.")
+    checkpoint_every: int = setting(1000, "Steps between checkpoints.", gt=0)
+    keep_checkpoints: int = setting(2, "How many of the newest are kept.", ge=2)
+    timeout: float = setting(600.0, "Seconds without progress on any rank, after which the job ends.", ge=5)
+    trackers: Annotated[tuple[Literal["wandb", "mlflow"], ...], BeforeValidator(listed)] = setting(
+        (), "Also send the run to `wandb`, `mlflow` or both."
+    )
 
     @model_validator(mode="after")
     def _optimiser_suits_zero(self) -> Self:
@@ -58,12 +77,12 @@ class TrainConfig(Section):
 
 
 class RunConfig(ModelConfig):
-    data: DataConfig
-    train: TrainConfig
-    out: str = Field(min_length=1)
-    seed: int = Field(0, ge=0)
-    init: str | None = None  # a model to fine-tune
-    backend: Backend = "auto"
+    data: DataConfig = setting(..., "The shards, and how batches are drawn from them.")
+    train: TrainConfig = setting(..., "The optimiser, and the run's schedule.")
+    out: str = setting(..., "The run folder: new, empty, or a run to resume.", min_length=1)
+    seed: int = setting(0, "The source of all randomness.", ge=0)
+    init: str | None = setting(None, "A model whose weights to start from. Its shapes must fit the config.")
+    backend: Backend = setting("auto", "Which kernels run; `auto` takes Triton on a GPU.")
 
     @model_validator(mode="after")
     def _has_weights(self) -> Self:

@@ -25,7 +25,7 @@ class Random(Method):
         return [self._deal(one, orders) for one in batch.sets]
 
     def _deal(self, given: ElementSet, orders: int) -> Solution:
-        rng, size, cells = np.random.default_rng([_STREAM, *given.grid]), len(given), given.grid.cells
+        rng, size, cells = np.random.default_rng([_STREAM, *given.grid, given.seed]), len(given), given.grid.cells
         slots = with_pins(rng.permutation(cells)[:size], given)
         turns, confidence = rng.integers(4 if given.rotation else 1, size=size), np.full(size, 1 / cells)
         for element, (_, turn) in given.pins.items():

@@ -23,6 +23,7 @@ class ElementSet:
     rotation: bool = False
     pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)  # element -> slot, turns
     cached: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # frozen features, per element
+    seed: int = 0  # of whatever a method draws at random
 
     def __len__(self) -> int:
         return len(self.elements)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -22,6 +22,7 @@ class Score(NamedTuple):
 
     value: float
     weight: float = 1.0
+    yes_or_no: bool = False  # whether the metric can only be 0 or 1
 
 
 Scores = dict[str, Score]
@@ -33,6 +34,7 @@ class Task(Section):
     dims: ClassVar[int]  # of a position
     element: ClassVar[str] = ""  # matched against what an encoder reads
     headline: ClassVar[str]  # the metric that picks the best model
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
     cacheable: ClassVar[bool] = False  # whether a record always gives the same elements
     decoder: ClassVar[str] = "greedy"  # from positions to slots, where a config names none
 
@@ -43,6 +45,10 @@ class Task(Section):
     def cases(self, record: Record, rng: np.random.Generator) -> Iterator[tuple[str, Example]]:
         """The record's evaluation examples, each with the row of the results that it counts in."""
         yield "all", self.sample(record, rng)
+
+    def with_cases(self, cases: Sequence[str]) -> Self:
+        """The task whose `cases` have these names."""
+        return self
 
     @abstractmethod
     def score(self, solution: Solution, example: Example) -> Scores: ...
@@ -82,8 +88,8 @@ class Task(Section):
         return [str(given.elements[index]) for index in np.argsort(solution.slots)]
 
     @abstractmethod
-    def plot(self, given: ElementSet, solution: Solution, cells: Floats, title: str) -> Image.Image:
-        """The elements as dots at these (row, column) positions."""
+    def plot(self, given: ElementSet, solution: Solution, path: Floats, title: str) -> Image.Image:
+        """The elements as dots at the last of these [steps, elements, 2] positions, with their paths there."""
 
     def animate(self, given: ElementSet, solution: Solution, path: Floats, titles: list[str]) -> list[Image.Image]:
-        return [self.plot(given, solution, cells, title) for cells, title in zip(path, titles, strict=True)]
+        return [self.plot(given, solution, path[: step + 1], title) for step, title in enumerate(titles)]

@@ -4,10 +4,10 @@ from functools import partial
 from typing import Any, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.diffusion.positional import Positional, PositionalConfig
 from posdiff.diffusion.replay import replayed
 from posdiff.diffusion.sampler import Predict, ddim, seeded_noise
@@ -20,14 +20,16 @@ _PAIRS_AT_ONCE = 2**20  # bounds the memory of samples that run together
 
 class DiffusionConfig(PositionalConfig):
     kind: Literal["diffusion"] = "diffusion"
-    target: Target = "x_0"
-    timestep_power: float = Field(1.0, gt=0)  # t = T * uniform ** power: below 1 favours heavy noise
-    draws: int = Field(1, ge=1)  # noisings of each set per training step
-    inference_ratio: int = Field(10, ge=1)
-    skipped_timesteps: int = Field(0, ge=0)  # the noisiest, which sampling leaves out
-    eta: float = Field(0.0, ge=0, le=1)
-    start: Literal["zero", "gaussian"] = "zero"
-    samples: int = Field(1, ge=1)  # those after the first always start from Gaussian noise
+    target: Target = setting("x_0", "What the denoiser predicts: clean positions, or the noise.")
+    timestep_power: float = setting(
+        1.0, "Training draws t = T * uniform ** power, so below 1 favours heavy noise.", gt=0
+    )
+    draws: int = setting(1, "Noisings of each set per training step.", ge=1)
+    inference_ratio: int = setting(10, "The stride of DDIM. At `timesteps`, sampling is one step.", ge=1)
+    skipped_timesteps: int = setting(0, "The noisiest timesteps, which sampling leaves out.", ge=0)
+    eta: float = setting(0.0, "The noise that DDIM adds at each step.", ge=0, le=1)
+    start: Literal["zero", "gaussian"] = setting("zero", "The positions that sampling starts from.")
+    samples: int = setting(1, "Samples that vote. Those after the first start from Gaussian noise.", ge=1)
 
     solving = (*PositionalConfig.solving, "inference_ratio", "skipped_timesteps", "eta", "start", "samples")
 
@@ -50,7 +52,7 @@ class Diffusion(Positional):
     def paths(self, context: Any, batch: SetBatch) -> Tensor:
         config, sizes = self.settings, batch.packing.sizes
         draws = 1 + (len(self.schedule.visited(config.inference_ratio)) if config.eta else 0)
-        noise = seeded_noise(sizes, self.space.dims, config.samples * draws).unflatten(0, (config.samples, draws))
+        noise = seeded_noise(batch.sets, self.space.dims, config.samples * draws).unflatten(0, (config.samples, draws))
         if config.start == "zero":
             noise[0, 0] = 0
         at_once = max(1, _PAIRS_AT_ONCE // sum(size**2 for size in sizes)) if self.denoiser.repeatable else 1

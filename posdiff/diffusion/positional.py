@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor
 
 from posdiff.core import assignment
 from posdiff.core.errors import InputError
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import ElementSet, Floats, Ints, Solution
 from posdiff.core.task import Task
 from posdiff.diffusion.denoiser import Setting
@@ -25,12 +25,16 @@ _TIE_BREAK = 0.02
 
 
 class PositionalConfig(TrainableConfig):
-    timesteps: int = Field(300, ge=1)
-    spacing: Spacing = "centres"
-    loss: Literal["mse", "smooth_l1", "robust"] = "smooth_l1"
-    loss_weight: float = Field(1.0, gt=0)  # of the positions, against the denoiser's own loss
-    decoder: Literal["greedy", "sort", "hungarian", "refine"] = "greedy"
-    patience: int = Field(500, ge=1)  # fruitless attempts after which "refine" stops
+    timesteps: int = setting(300, "T, the length of the noise schedule.", ge=1)
+    spacing: Spacing = setting("centres", "Positions are the centres of cells, or run from -1 to 1.")
+    loss: Literal["mse", "smooth_l1", "robust"] = setting(
+        "smooth_l1", "On positions. `robust` is log(1 + 4 d²), with d in cells."
+    )
+    loss_weight: float = setting(1.0, "Of the positions, against the denoiser's own loss.", gt=0)
+    decoder: Literal["greedy", "sort", "hungarian", "refine"] = setting(
+        "greedy", "From positions to slots; `sort` by default for sequences. `refine` searches on seams."
+    )
+    patience: int = setting(500, "Fruitless attempts after which `refine` stops.", ge=1)
 
     sections = ("encoder", "denoiser")
     solving: ClassVar[tuple[str, ...]] = ("decoder", "patience")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from posdiff.core.backend import Backend
+from posdiff.core.sets import ElementSet
 from posdiff.diffusion.schedule import Schedule, Target
 from posdiff.nn import ops
 from posdiff.nn.ragged import Packing
@@ -39,10 +40,10 @@ def ddim(
         yield x
 
 
-def seeded_noise(sizes: Sequence[int], dims: int, draws: int) -> Tensor:
-    """[draws, total, dims] on the host. It depends on a set's size alone, so its company in a batch cannot matter."""
-    by_size = {}
-    for size in set(sizes):
-        generator = torch.Generator().manual_seed(0)
-        by_size[size] = torch.stack([torch.randn(size, dims, generator=generator) for _ in range(draws)])
-    return torch.cat([by_size[size] for size in sizes], 1)
+def seeded_noise(sets: Sequence[ElementSet], dims: int, draws: int) -> Tensor:
+    """[draws, total, dims] on the host. It follows from a set's size and seed, so its company cannot matter."""
+    noises = {}
+    for size, seed in {(len(one), one.seed) for one in sets}:
+        generator = torch.Generator().manual_seed(seed)
+        noises[size, seed] = torch.stack([torch.randn(size, dims, generator=generator) for _ in range(draws)])
+    return torch.cat([noises[len(one), one.seed] for one in sets], 1)

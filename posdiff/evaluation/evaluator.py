@@ -15,10 +15,9 @@ from posdiff.evaluation.intervals import estimate
 from posdiff.io.console import progress
 from posdiff.io.shards import metadata, name_of
 from posdiff.io.sources import Source
-from posdiff.solver import Solver
+from posdiff.solver import ELEMENTS_PER_BATCH, Solver
 
 _RECORDS_PER_CHUNK = 32
-_ELEMENTS_PER_BATCH = 1200
 
 
 class Outcome(NamedTuple):
@@ -59,11 +58,11 @@ def solve_source(
 def _solve_chunk(solver: Solver, chunk: Sequence[tuple[int, Record]]) -> Iterator[Solved]:
     by_case = defaultdict(list)
     for index, record in chunk:
-        for case, example in evaluation_cases(solver.task, record, np.random.default_rng(index)):
+        for case, example in evaluation_cases(solver.task, record, index, solver.seed):
             by_case[case].append((index, record, example))
     for case, entries in by_case.items():
         entries.sort(key=lambda entry: len(entry[2].given))
-        per_batch = max(1, _ELEMENTS_PER_BATCH // len(entries[-1][2].given))
+        per_batch = max(1, ELEMENTS_PER_BATCH // len(entries[-1][2].given))
         for start in range(0, len(entries), per_batch):
             part, began = entries[start : start + per_batch], time.perf_counter()
             solutions = solver.method.solve(solver.method.pack([example.given for _, _, example in part]))

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from posdiff.core.errors import InputError
+from posdiff.core.errors import ChoiceNeeded, InputError
 from posdiff.core.sets import Example
 from posdiff.core.task import Record, Task
 from posdiff.io.shards import name_of
@@ -25,7 +25,8 @@ def _blaming(record: Record) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise BadSample(f"sample {name_of(record)!r} of {record.get('__url__')}: {error}") from error
+        kind = ChoiceNeeded if isinstance(error, ChoiceNeeded) else BadSample
+        raise kind(f"sample {name_of(record)!r} of {record.get('__url__')}: {error}") from error
 
 
 def encode_features(features: Sequence[Tensor]) -> bytes:
@@ -44,6 +45,9 @@ def training_example(task: Task, record: Record, rng: np.random.Generator) -> Ex
         return _prepared(task.sample(record, rng), record, rng)
 
 
-def evaluation_cases(task: Task, record: Record, rng: np.random.Generator) -> list[tuple[str, Example]]:
+def evaluation_cases(task: Task, record: Record, index: int, seed: int) -> list[tuple[str, Example]]:
+    """The same for every model, given the record's place in the data and the seed."""
+    rng = np.random.default_rng([index, seed])
     with _blaming(record):
-        return [(case, _prepared(example, record, rng)) for case, example in task.cases(record, rng)]
+        cases = [(case, _prepared(example, record, rng)) for case, example in task.cases(record, rng)]
+    return [(case, Example(replace(given, seed=seed), answer)) for case, (given, answer) in cases]

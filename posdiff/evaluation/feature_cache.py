@@ -1,9 +1,11 @@
 """Frozen features, computed once and kept in shards that mirror the data's."""
 
+import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +23,13 @@ from posdiff.io.sources import Source
 from posdiff.io.staging import cache_folder, staged, write_text
 
 _RECORDS_PER_PASS = 500
+_SETS_TIMED = 8
 
 
 def _twin_path(frozen: Frozen, task: Task, shard: Shard) -> Path:
-    return cache_folder() / "features" / frozen.key / f"{task.kind}-{shard.sha256[:32]}.tar"
+    settings = task.model_dump_json(exclude={"kind"})  # they may change what a record's elements are
+    variant = "" if settings == "{}" else f"-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
+    return cache_folder() / "features" / frozen.key / f"{task.kind}{variant}-{shard.sha256[:32]}.tar"
 
 
 def _twin(path: Path) -> Shard | None:
@@ -52,8 +57,15 @@ def _feature_records(frozen: Frozen, task: Task, shard: Shard) -> Iterator[Recor
             yield {"__key__": record["__key__"], "safetensors": encode_features(own)}
 
 
-def fill_cache(source: Source, task: Task, parts: Sequence[Frozen], rank: int = 0, ranks: int = 1) -> None:
-    """Computes this rank's share of what is missing."""
+def fill_cache(
+    source: Source,
+    task: Task,
+    parts: Sequence[Frozen],
+    rank: int = 0,
+    ranks: int = 1,
+    advanced: Callable[[], object] = int,
+) -> None:
+    """Computes this rank's share of what is missing, and calls `advanced` after each shard."""
     if not task.cacheable:
         return
     share = [(frozen, shard) for frozen in parts for shard in source.shards][rank::ranks]
@@ -63,6 +75,7 @@ def fill_cache(source: Source, task: Task, parts: Sequence[Frozen], rank: int = 
         with staged(path) as staging:
             twin = write_shard(staging, _feature_records(frozen, task, shard))
         write_text(path.with_suffix(".json"), json.dumps(twin[1:]))
+        advanced()
 
 
 def with_features(source: Source, task: Task, parts: Sequence[Frozen]) -> Source:
@@ -72,3 +85,16 @@ def with_features(source: Source, task: Task, parts: Sequence[Frozen]) -> Source
     fill_cache(source, task, parts)
     twins = {frozen.key: [_twin(_twin_path(frozen, task, shard)) for shard in source.shards] for frozen in parts}
     return replace(source, features={key: tuple(filter(None, shards)) for key, shards in twins.items()})
+
+
+def seconds_saved(source: Source, task: Task, parts: Sequence[Frozen]) -> float:
+    """Per element, the time that the cache hides: measured on a few sets, each alone, as `solve` meets them."""
+    sets = [_elements(task, record) for record in islice(source, _SETS_TIMED)] if parts and task.cacheable else []
+    if not (sets := [one for one in sets if one]):
+        return 0.0
+    for frozen in parts:
+        frozen.compute(sets[0][:1])  # loads the network
+    began = time.perf_counter()
+    for frozen, one in product(parts, sets):
+        frozen.compute(one)
+    return (time.perf_counter() - began) / sum(map(len, sets))

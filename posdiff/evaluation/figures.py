@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from posdiff.core.errors import InputError
-from posdiff.core.sets import ElementSet, Floats, Solution
+from posdiff.core.sets import ElementSet, Floats, Ints, Solution
 from posdiff.core.task import Task
 from posdiff.io.charts import slot_cells
 from posdiff.io.images import opaque
@@ -58,14 +58,18 @@ def _path_of(solution: Solution) -> Floats:
 
 
 def positions_picture(task: Task, given: ElementSet, solution: Solution) -> Image.Image:
-    """The paper's figure 4: positions before assignment, coloured by the slot that each element came from."""
-    return task.plot(given, solution, _path_of(solution)[-1], "Predicted positions")
+    """The paper's figure 4: positions before assignment, coloured by the slot that each element ends in."""
+    return task.plot(given, solution, _path_of(solution), "Predicted positions, and their paths")
 
 
-def animation(task: Task, given: ElementSet, solution: Solution) -> list[Image.Image]:
-    """The paper's figure 3: the reverse process, and then the assignment to cells."""
+def animation(task: Task, given: ElementSet, solution: Solution, shown_at: Ints) -> list[Image.Image]:
+    """The paper's figure 3: the input, the reverse process, and then the assignment to cells.
+
+    `shown_at` is each element's cell in the input.
+    """
     steps = _path_of(solution)
     chosen = np.unique(np.linspace(0, len(steps) - 1, _FRAMES).round().astype(int))
-    path = np.concatenate([steps[chosen], slot_cells(given, solution)[None]])
-    titles = [*(f"Step {step} of {len(steps) - 1}" for step in chosen), "Assigned"]
+    start, end = (slot_cells(given, one)[None] for one in (Solution.upright(shown_at), solution))
+    path = np.concatenate([start, steps[chosen], end])
+    titles = ["Given", *(f"Step {step} of {len(steps) - 1}" for step in chosen), "Assigned"]
     return task.animate(given, solution, path, titles)

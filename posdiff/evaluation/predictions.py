@@ -1,40 +1,105 @@
-"""Scores another system's orders.
+"""Files of predictions, ours or another system's. docs/evaluating.md gives the format.
 
-A line of the file is {"slots": [...]}: the rank that the system gave to the text's first sentence,
-its second, and so on. Lines follow the order of the shards, unless each has the sample's "name".
+Lists follow the true order, so a file means the same whatever shuffle its system saw.
 """
 
-from collections.abc import Iterator
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from posdiff import registry
 from posdiff.core.errors import InputError
 from posdiff.core.sets import Example, Solution
-from posdiff.evaluation.evaluator import Outcome
-from posdiff.io.shards import metadata, name_of
+from posdiff.core.task import Task
+from posdiff.evaluation.evaluator import Outcome, Solved
+from posdiff.evaluation.examples import evaluation_cases
+from posdiff.io.shards import name_of
 from posdiff.io.sources import Source
+from posdiff.io.staging import write_text
 from posdiff.io.text import json_lines, read_text
 
+Row = dict[str, Any]
 
-def score_predictions(path: Path, source: Source, limit: int | None = None) -> Iterator[Outcome]:
-    rows = json_lines(read_text(path), path)
-    for number, row in rows:
-        if not isinstance(row, dict) or not isinstance(row.get("slots"), list):
-            raise InputError(f'{path}, line {number}: expected {{"slots": [...]}}')
-    if len(rows) not in (len(source), min(limit or len(source), len(source))):
-        raise InputError(f"{path} has {len(rows)} predictions, but the shards hold {len(source)} samples")
-    task = registry.config_class("tasks", "sentences")()  # stories are scored alike
-    named = {str(row["name"]): (number, row) for number, row in rows if "name" in row}
-    for index, record in enumerate(islice(source, limit)):
-        if not (size := len(metadata(record).get("sentences", ()))):
-            raise InputError("a file of predictions can be scored on sentences or stories only")
-        if named and name_of(record) not in named:
-            raise InputError(f"{path} has no prediction named {name_of(record)!r}")
-        number, row = named[name_of(record)] if named else rows[index]
-        if any(type(slot) is not int for slot in row["slots"]) or sorted(row["slots"]) != list(range(size)):
-            raise InputError(f"{path}, line {number}: slots must hold each rank from 0 to {size - 1} once")
-        scores = task.score(Solution.upright(np.array(row["slots"])), Example.in_order(range(size)))
-        yield Outcome.of(index, record, "all", size, scores)
+
+def is_predictions(name: str | Path) -> bool:
+    return str(name).lower().endswith(".jsonl")
+
+
+def as_row(solved: Solved) -> Row:
+    outcome, (given, answer), solution = solved
+
+    def in_true_order(values: Any) -> list[Any]:
+        by_cell = dict(zip(answer.slots.tolist(), values.tolist(), strict=True))
+        return [by_cell.get(cell) for cell in range(given.grid.cells)]
+
+    row: Row = {"name": outcome.name, "case": outcome.case, "slots": in_true_order(solution.slots)}
+    if given.rotation:
+        row["turns"] = in_true_order((solution.turns - answer.turns) % 4)
+    scores = {name: score.value for name, score in outcome.scores.items()}
+    return row | {"confidence": in_true_order(solution.confidence), "scores": scores}
+
+
+def check_target(target: Path) -> None:
+    if not is_predictions(target):
+        raise InputError(f"predictions are JSON Lines, so their file's name must end in .jsonl, not {target}")
+    if target.exists() and target.stat().st_size and '"slots"' not in read_text(target).partition("\n")[0]:
+        raise InputError(f"{target} holds something other than predictions; choose another name")
+
+
+def write_rows(target: Path, rows: Iterable[Row]) -> None:
+    write_text(target, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+class Predictions:
+    def __init__(self, path: Path) -> None:
+        self.path, self.rows = path, json_lines(read_text(path), path)
+        for number, row in self.rows:
+            if not isinstance(row, dict) or not isinstance(row.get("slots"), list):
+                raise InputError(f'{path}, line {number}: expected {{"slots": [...]}}')
+        self.cases = list(dict.fromkeys(str(row["case"]) for _, row in self.rows if "case" in row))
+
+    def scored(self, task: Task, source: Source, limit: int | None, seed: int) -> Iterator[Solved]:
+        samples, each = min(limit or len(source), len(source)), max(len(self.cases), 1)
+        if len(self.rows) < samples * each or len(self.rows) > len(source) * each:
+            wanted = f"{len(source)} samples" + (f" in {each} cases" if each > 1 else "")
+            raise InputError(f"{self.path} has {len(self.rows)} predictions, but the shards hold {wanted}")
+        named = any("name" in row for _, row in self.rows)
+        waiting: dict[tuple[str, str], deque[tuple[int, Row]]] = defaultdict(deque)
+        for number, row in self.rows:
+            waiting[str(row.get("name", "")), str(row.get("case", ""))].append((number, row))
+        for index, record in enumerate(islice(source, limit)):
+            cases = evaluation_cases(task, record, index, seed)
+            if len(cases) > 1 and not self.cases:
+                raise InputError(f'{self.path} names no "case"; give its grid, as in task.grids={cases[0][0]}')
+            for case, example in cases:
+                if not (own := waiting[name_of(record) if named else "", case if self.cases else ""]):
+                    raise InputError(f"{self.path} has no prediction named {name_of(record)!r} for the case {case}")
+                number, row = own.popleft()
+                solution = _solution(row, example, f"{self.path}, line {number}")
+                outcome = Outcome.of(index, record, case, len(example.given), task.score(solution, example))
+                yield Solved(outcome, example, solution)
+
+
+def _solution(row: Row, example: Example, place: str) -> Solution:
+    (given, answer), cells, slots = example, example.given.grid.cells, row["slots"]
+    taken = [slot for slot in slots if slot is not None]
+    if len(slots) != cells or not _all_below(taken, cells) or len(set(taken)) < len(taken):
+        raise InputError(f"{place}: slots must hold each rank from 0 to {cells - 1} once")
+    if len(taken) != len(given) or any(slots[cell] is None for cell in answer.slots):
+        raise InputError(f"{place}: its nulls are not the missing pieces; give the task.missing and seed that made it")
+    if ("turns" in row) != given.rotation:
+        raise InputError(f'{place}: "turns" and task.rotation=true go together')
+    listed = row.get("turns", [0] * cells)
+    turns = [listed[cell] for cell in answer.slots] if isinstance(listed, list) and len(listed) == cells else [None]
+    if not _all_below(turns, 4):
+        raise InputError(f"{place}: turns must hold 0, 1, 2 or 3 for each piece")
+    placed = np.array([slots[cell] for cell in answer.slots])
+    return Solution(placed, (answer.turns + np.array(turns)) % 4, np.ones(len(given)))
+
+
+def _all_below(numbers: list[Any], limit: int) -> bool:
+    return all(type(number) is int and 0 <= number < limit for number in numbers)

@@ -24,6 +24,14 @@ def chart(inches: tuple[float, float], title: str) -> Any:
     return axes
 
 
+def draw_paths(axes: Any, points: Floats, colours: Floats, area: float) -> None:
+    """For [steps, elements, 2] points (x, y): a faint line along each element's way, and a dot at its end."""
+    from matplotlib.collections import LineCollection
+
+    axes.add_collection(LineCollection(list(points.swapaxes(0, 1)), colors=colours, linewidths=area / 60, alpha=0.35))
+    axes.scatter(*points[-1].T, area, colours, zorder=3)
+
+
 def rendered(figure: Any) -> Image.Image:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # scripts that the font lacks
@@ -51,6 +59,6 @@ def check_animation_target(target: Path) -> None:
 
 def write_animation(frames: Sequence[Image.Image], target: Path) -> None:
     check_animation_target(target)
-    durations = [500, *[max(100, 2500 // len(frames))] * (len(frames) - 2), 2000]
+    durations = [1000, *[max(60, 2500 // len(frames))] * (len(frames) - 2), 2000]
     with staged(target) as staging:
         frames[0].save(staging, save_all=True, append_images=frames[1:], duration=durations, loop=0)

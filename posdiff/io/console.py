@@ -12,6 +12,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from posdiff.core.errors import without_secrets
+
 T = TypeVar("T")
 
 SECONDS_BETWEEN_LINES = 15
@@ -32,7 +34,7 @@ def printable(text: str) -> str:
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        _console.print(prefix + printable(record.getMessage()))
+        _console.print(prefix + printable(without_secrets(record.getMessage())))
 
 
 def show_notes() -> None:
@@ -45,7 +47,7 @@ def show_notes() -> None:
 def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yields `update(done, detail)`."""
     global _bar_showing
-    if _bar_showing or not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+    if _bar_showing or total == 1 or not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
         yield _line_printer(label, total)
         return
     columns = (
@@ -55,7 +57,7 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
         TimeRemainingColumn(),
         TextColumn("{task.fields[detail]}", markup=False),
     )
-    with Progress(*columns, console=_console, transient=True, redirect_stdout=False) as bar:
+    with Progress(*columns, console=_console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(label, total=total, completed=done, detail="")
         _bar_showing = True
         try:
@@ -69,7 +71,7 @@ def _line_printer(label: str, total: int | None) -> Callable[[int, str], None]:
 
     def update(done: int, detail: str) -> None:
         nonlocal last
-        if time.monotonic() - last >= SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last >= SECONDS_BETWEEN_LINES and total != 1:
             last = time.monotonic()
             log.info(f"{label} {done}{'' if total is None else f'/{total}'} {detail}".rstrip())
 

@@ -4,17 +4,27 @@ import io
 import os
 import re
 import warnings
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
-from posdiff.core.errors import InputError, first_line
+from posdiff.core.errors import ChoiceNeeded, InputError, first_line
 from posdiff.core.limits import MAX_PIXELS, check_limit
+from posdiff.io.console import log
 from posdiff.io.staging import staged
 
 IMAGE_ENDINGS = ("jpg", "jpeg", "jfif", "png", "webp", "tif", "tiff", "bmp", "gif", "ppm", "pgm", "avif")
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF")  # one of Pillow's others runs a program
+IMAGE_KEY = "__image_key__"  # a record's field for data.image_key
+_TURN = Image.Transpose
+_UPRIGHTING = {
+    2: _TURN.FLIP_LEFT_RIGHT, 3: _TURN.ROTATE_180, 4: _TURN.FLIP_TOP_BOTTOM, 5: _TURN.TRANSPOSE, 6: _TURN.ROTATE_270,
+    7: _TURN.TRANSVERSE, 8: _TURN.ROTATE_90,
+}  # fmt: skip
 
 
 def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:
@@ -30,12 +40,15 @@ def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:
         raise InputError(f"cannot read the image {name}: it is above the limit of {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
         raise InputError(f"cannot read the image {name}: it is not a {', '.join(_FORMATS)} file") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+    except Exception as error:  # each of Pillow's decoders raises its own kinds
         raise InputError(f"cannot read the image {name}: {first_line(error)}") from error
 
 
 def eight_bit(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    # ImageOps.exif_transpose also writes the EXIF back, which fails on any tag of the wrong type.
+    if (turn := _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith("I") or image.mode == "F":
         # Pillow's own conversion clips these at 255, which leaves a white picture.
         values = np.asarray(image)
@@ -44,7 +57,9 @@ def eight_bit(image: Image.Image) -> Image.Image:
         if white is None:
             raise InputError(f"its values run from {values.min()} to {values.max()}, which is no known range")
         image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
-    return image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image.info = {}  # or its EXIF would turn it again
+    return image
 
 
 def opaque(image: Image.Image) -> Image.Image:
@@ -55,6 +70,27 @@ def opaque(image: Image.Image) -> Image.Image:
 
 def read_image(source: Path | bytes, name: str | None = None) -> Image.Image:
     return opaque(open_image(source, name))
+
+
+def ending_of(data: bytes) -> str:
+    kind = str(Image.open(io.BytesIO(data), formats=_FORMATS).format).lower()
+    return "jpg" if kind in ("jpeg", "mpo") else kind
+
+
+def record_image(record: Mapping[str, Any]) -> Image.Image:
+    fields = [name for name in record if name.rpartition(".")[2] in IMAGE_ENDINGS]
+    if wanted := record.get(IMAGE_KEY):
+        keys = wanted.lower().split(";")
+        if not (chosen := [key.strip(". ") for key in keys if key.strip(". ") in record]):
+            raise InputError(f"it has no '{wanted}' (data.image_key); its images are {', '.join(fields) or 'none'}")
+        fields = chosen[:1]
+    if len(fields) > 1:
+        raise ChoiceNeeded(
+            f"it has the images {', '.join(fields)}; name one, as in data.image_key={min(fields, key=len)}"
+        )
+    if not fields:
+        raise InputError("it has no image")
+    return read_image(record[fields[0]], f"in its field '{fields[0]}'")
 
 
 def encode_image(image: Image.Image, ending: str, quality: int = 95) -> bytes:
@@ -83,7 +119,7 @@ def find_images(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot read {error.filename}: {first_line(error)}")
 
-    found, visited = [], set()
+    found, others, visited = [], Counter[str](), set()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = [
@@ -91,8 +127,17 @@ def find_images(folder: Path) -> list[Path]:
             for name in sorted(folders)
             if not name.startswith((".", "__MACOSX")) and os.path.realpath(Path(parent, name)) not in visited
         ]
-        names = (name for name in files if not name.startswith("."))
-        found += [Path(parent, name) for name in names if Path(name).suffix.lower()[1:] in IMAGE_ENDINGS]
+        for path in (Path(parent, name) for name in files if not name.startswith(".")):
+            if path.suffix.lower()[1:] in IMAGE_ENDINGS:
+                found.append(path)
+            else:
+                others[path.suffix.lower() or "without an ending"] += 1
+    if others:
+        counts = ", ".join(f"{count} {ending}" for ending, count in others.most_common())
+        advice = "; convert HEIC photographs to JPEG first" if {".heic", ".heif"} & others.keys() else ""
+        log.warning(
+            f"passed over {others.total()} file(s) in {folder} that are no image posdiff reads: {counts}{advice}"
+        )
     if not found:
         raise InputError(f"the folder {folder} holds no images ({', '.join(IMAGE_ENDINGS)})")
     return sorted(found, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.as_posix()), path))

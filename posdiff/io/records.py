@@ -3,13 +3,13 @@
 import hashlib
 import os
 import tarfile
+import zlib
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import IO
 
 from posdiff.core.errors import InputError, first_line
-from posdiff.core.limits import MAX_RECORD_BYTES, check_limit
 from posdiff.core.task import Record
+from posdiff.io import archive
 from posdiff.io.fetch import fetch, is_local
 from posdiff.io.shards import Shard
 
@@ -42,39 +42,28 @@ def check_size(shard: Shard, size: int) -> None:
 def index_shard(location: str) -> Shard:
     """What a manifest would say of a shard that has none."""
     with fetch(location) as file:
-        _check_structure(file, location)
-        digest = _digest(file)
-        return Shard(location, sum(1 for _ in _records(file, location)), os.fstat(file.fileno()).st_size, digest)
+        return Shard(location, sum(1 for _ in _records(file, location)), os.fstat(file.fileno()).st_size, _digest(file))
 
 
 def _digest(file: IO[bytes]) -> str:
     file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    file.seek(0)
-    return digest
-
-
-def _check_structure(file: IO[bytes], location: str) -> None:
-    """tarfile takes a broken header for the end, so look for the real end marker."""
-    try:
-        with tarfile.open(fileobj=file) as archive:
-            for member in archive:
-                check_limit(member.size, MAX_RECORD_BYTES, f"bytes in {member.name} of {location}")
-            archive.fileobj.seek(archive.offset)
-            whole = archive.fileobj.read(2 * tarfile.BLOCKSIZE) == bytes(2 * tarfile.BLOCKSIZE)
-    except (tarfile.TarError, EOFError, OSError):
-        whole = False
-    if not whole:
-        raise InputError(f"the shard {location} is damaged: it is cut short, or is not a whole tar file")
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _records(file: IO[bytes], location: str) -> Iterator[Record]:
-    from webdataset.tariterators import group_by_keys, tar_file_expander
+    from webdataset.tariterators import group_by_keys
 
-    members = tar_file_expander(
-        [{"url": location, "stream": file}], select_files=lambda name: not PurePosixPath(name).name.startswith(".")
-    )
+    def contents(tar: IO[bytes], member: archive.Member) -> dict[str, object]:
+        tar.seek(member.offset)
+        return {"fname": member.name, "data": tar.read(member.size), "__url__": location}
+
     try:
-        yield from group_by_keys(members)
-    except (tarfile.TarError, ValueError, OSError) as error:
-        raise InputError(f"the shard {location} is damaged: {first_line(error)}") from error
+        with archive.uncompressed(file) as tar:
+            members = archive.members(tar, location)
+            keys = archive.keys_and_fields([member.name for member in members])
+            for sample in archive.by_sample(members, keys):
+                yield from group_by_keys((contents(tar, member) for member in sample), keys=keys.get)
+    except InputError:
+        raise
+    except (tarfile.TarError, zlib.error, ValueError, OSError, EOFError) as error:
+        raise InputError(f"the shard {location} is damaged: {first_line(error).rstrip(':')}") from error

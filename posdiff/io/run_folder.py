@@ -11,7 +11,7 @@ class RunFolder:
     def __init__(self, name: str | Path) -> None:
         self.path = path = Path(name).expanduser()
         self.config, self.metrics, self.model = path / "config.yaml", path / "metrics.jsonl", path / MODEL_NAME
-        self.resume, self.picture = path / "resume", path / "before-after.png"
+        self.resume, self.picture, self.lock = path / "resume", path / "before-after.png", path / ".lock"
 
     def rows(self) -> list[dict[str, Any]]:
         """The metrics so far, less a last line that a kill cut short."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, PlainSerializer, ValidationError
 
 from posdiff.core.errors import InputError
 from posdiff.core.task import Record
+from posdiff.io.fetch import inside
 from posdiff.io.text import parse_json
 
 FORMAT_VERSION = 1
@@ -54,7 +55,7 @@ def write_manifest(folder: Path, task: str, shards: Sequence[Shard], dropped: Ma
 
 def parse_manifest(data: bytes, folder: str) -> tuple[str, list[Shard]]:
     """The task, and the shards as they lie in `folder`, a path or a URL."""
-    name = f"{folder}/{MANIFEST}"
+    name = inside(folder, MANIFEST)
     fields = parse_json(data, name)
     try:
         if (version := _Versioned.model_validate(fields).format_version) > FORMAT_VERSION:
@@ -65,7 +66,7 @@ def parse_manifest(data: bytes, folder: str) -> tuple[str, list[Shard]]:
     for shard in manifest.shards:
         if Path(shard.location).name != shard.location or not shard.sha256.isalnum() or shard.samples < 0:
             raise InputError(f"{name} has a bad entry for {shard.location!r}")
-    return manifest.task, [shard._replace(location=f"{folder}/{shard.location}") for shard in manifest.shards]
+    return manifest.task, [shard._replace(location=inside(folder, shard.location)) for shard in manifest.shards]
 
 
 def metadata(record: Record) -> dict[str, Any]:

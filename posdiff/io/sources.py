@@ -3,10 +3,10 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from braceexpand import braceexpand
@@ -15,8 +15,10 @@ from posdiff.core.errors import InputError
 from posdiff.core.task import Record
 from posdiff.io import bundled
 from posdiff.io.console import tracked
-from posdiff.io.fetch import fetch, is_local, is_url
+from posdiff.io.fetch import fetch, inside, is_local, is_url, split_query
+from posdiff.io.images import IMAGE_KEY
 from posdiff.io.records import check_size, index_shard, read_shard
+from posdiff.io.remote import matching
 from posdiff.io.shards import MANIFEST, Shard, parse_manifest
 
 CACHED = "__cached__"  # a record's field for frozen features, by key
@@ -28,6 +30,7 @@ class Source:
     shards: tuple[Shard, ...]
     features: Mapping[str, tuple[Shard, ...]] = field(default_factory=dict)  # twins of `shards`, by key
     task: str | None = None  # that a manifest names
+    image_key: str | None = None
 
     def __len__(self) -> int:
         return sum(shard.samples for shard in self.shards)
@@ -36,26 +39,29 @@ class Source:
         """The shards that hold the first so many samples. Call it before attaching features."""
         starts = accumulate((shard.samples for shard in self.shards), initial=0)
         kept = sum(samples is None or start < samples for start in starts)
-        return Source(self.shards[:kept], task=self.task)
+        return replace(self, shards=self.shards[:kept], features={})
 
     def read(self, index: int) -> Iterator[Record]:
         twins = [read_shard(shards[index]) for shards in self.features.values()]
         for record, *cached in zip(read_shard(self.shards[index]), *twins, strict=True):
-            yield record | {CACHED: {key: twin["safetensors"] for key, twin in zip(self.features, cached, strict=True)}}
+            features = {key: twin["safetensors"] for key, twin in zip(self.features, cached, strict=True)}
+            yield record | {CACHED: features, IMAGE_KEY: self.image_key}
 
     def __iter__(self) -> Iterator[Record]:
         for index in range(len(self.shards)):
             yield from self.read(index)
 
 
-def open_source(names: str | Sequence[str], task: str | None, allow_pipe: bool = False) -> Source:
+def open_source(
+    names: str | Sequence[str], task: str | None, allow_pipe: bool = False, image_key: str | None = None
+) -> Source:
     names = [names] if isinstance(names, str) else names
 
     tasks = []
 
     @cache
     def manifest(folder: str) -> list[Shard]:
-        with fetch(f"{folder}/{MANIFEST}") as file:
+        with fetch(inside(folder, MANIFEST)) as file:
             packed_for, shards = parse_manifest(file.read(), folder)
         if task is not None and packed_for != task:
             raise InputError(f"{folder} was packed for the task '{packed_for}', not '{task}'")
@@ -64,21 +70,22 @@ def open_source(names: str | Sequence[str], task: str | None, allow_pipe: bool =
 
     def describe(location: str) -> list[Shard | str]:
         """Shards that a manifest knows, and the locations of those that none does."""
-        folder, _, name = location.rpartition("/")
+        address, query = split_query(location)
+        folder, _, name = address.rpartition("/")
         if name == MANIFEST:
-            return [*manifest(folder)]
+            return [*manifest(folder + query)]
         if is_local(location) and os.path.isfile(f"{folder}/{MANIFEST}"):
             return [next((shard for shard in manifest(folder) if shard.location == location), location)]
         return [location]
 
     entries = [entry for name in names for location in _locations(name, allow_pipe) for entry in describe(location)]
     unknown = [entry for entry in entries if isinstance(entry, str)]
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPool(8) as pool:  # unlike an executor, it is not waited for after Ctrl-C
         indexed = dict(
-            zip(unknown, tracked(pool.map(index_shard, unknown), "indexing shards", len(unknown)), strict=True)
+            zip(unknown, tracked(pool.imap(index_shard, unknown), "indexing shards", len(unknown)), strict=True)
         )
     shards = tuple(indexed[entry] if isinstance(entry, str) else entry for entry in entries)
-    source = Source(shards, task=next(iter(tasks), None))
+    source = Source(shards, task=next(iter(tasks), None), image_key=image_key)
     for shard in source.shards:
         if is_local(shard.location):
             with fetch(shard.location) as file:
@@ -98,8 +105,7 @@ def _locations(name: str, allow_pipe: bool) -> list[str]:
     except ValueError as error:
         raise InputError(f"the braces in {name!r} do not match") from error
     if is_url(name):
-        whole = (*_ENDINGS, MANIFEST)
-        return [url if url.partition("?")[0].endswith(whole) else f"{url.rstrip('/')}/{MANIFEST}" for url in expanded]
+        return [location for url in expanded for location in _remote_files(url)]
     if not is_local(name):
         return expanded
     locations = []
@@ -111,6 +117,20 @@ def _locations(name: str, allow_pipe: bool) -> list[str]:
             paths = [path for path in paths if os.path.basename(path) != MANIFEST]
         locations += [str(file) for path in paths for file in _files(Path(path).absolute())]
     return locations
+
+
+def _remote_files(url: str) -> list[str]:
+    on_the_web, whole = url.startswith(("http://", "https://")), split_query(url)[0].endswith((*_ENDINGS, MANIFEST))
+    is_pattern = not on_the_web and glob.has_magic(url)
+    if whole and not is_pattern:
+        return [url]
+    if on_the_web:
+        return [inside(url, MANIFEST)]
+    files = matching(url if is_pattern else inside(url, "*"))
+    manifests = [file for file in files if file.endswith(f"/{MANIFEST}") and not is_pattern]
+    if not (found := manifests or [file for file in files if file.endswith(_ENDINGS)]):
+        raise InputError(f"{url} holds no shards, or does not exist")
+    return found
 
 
 def _files(path: Path) -> list[Path]:

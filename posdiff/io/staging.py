@@ -12,6 +12,7 @@ import platformdirs
 from posdiff.core.errors import InputError, first_line
 
 _STAGING_MARK = ".partial-"
+_unfinished: set[Path] = set()
 
 
 def cache_folder() -> Path:
@@ -24,6 +25,7 @@ def staged(target: Path) -> Iterator[Path]:
     target = Path(os.path.abspath(target))
     staging = target.with_name(f"{_STAGING_MARK}{uuid.uuid4().hex[:8]}{target.suffix}")
     new_parents = [parent for parent in target.parents if not parent.exists()]
+    _unfinished.add(staging)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield staging
@@ -40,6 +42,19 @@ def staged(target: Path) -> Iterator[Path]:
         if isinstance(error, OSError):
             raise InputError(f"cannot write {target}: {first_line(error)}") from error
         raise
+    finally:
+        _unfinished.discard(staging)
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to end without unwinding."""
+    for path in list(_unfinished):
+        _remove(path)
+
+
+def check_free(out: Path, option: str = "--out") -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} already exists; remove it or choose another {option}")
 
 
 def write_text(target: Path, text: str) -> None:

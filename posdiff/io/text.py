@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 import unicodedata
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from posdiff.core.errors import InputError, first_line
 from posdiff.core.limits import MAX_TEXT_FILE_BYTES, check_limit
 from posdiff.io.console import log
 
+STANDARD_INPUT = Path("-")
 _NARROW, _WIDE = ["utf_8", "cp1252", "utf_16"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LEAST_ZEROS = 1 / 16  # of the bytes of wide text that has no mark
 _MOST_CHAOS = 0.6  # above it, the text is in some other alphabet
@@ -22,8 +24,9 @@ _WAY_OUT = "save it as UTF-8, or give its --encoding to `pack` or `order`"
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The file's text, with plain line feeds."""
     try:
-        check_limit(path.stat().st_size, MAX_TEXT_FILE_BYTES, f"bytes in {path}")
-        data = path.read_bytes()
+        if path != STANDARD_INPUT:
+            check_limit(path.stat().st_size, MAX_TEXT_FILE_BYTES, f"bytes in {path}")
+        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
         text = data.decode(encoding) if encoding else _decoded(data, path)
     except (OSError, LookupError, UnicodeError) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from error

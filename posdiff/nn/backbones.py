@@ -1,22 +1,23 @@
 """timm networks: trained on whole feature maps, or frozen and pooled."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig, Frozen
+from posdiff.core.section import setting
 from posdiff.nn import ops
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features, Whereabouts
@@ -25,15 +26,17 @@ from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching
 from posdiff.nn.ragged import constant, to_device
 
 _IMAGES_PER_PASS = 64
+_WAY_OUT = LOCAL_ENCODER.replace("FOLDER", "local-dir:FOLDER")
 
 
 class TimmConfig(EncoderConfig):
     kind: Literal["timm"] = "timm"
-    model: str = "efficientnet_b0"
-    pretrained: bool = True
-    size: int = Field(32, ge=8)  # images are resized to size x size
-    strides: tuple[int, ...] = Field((8, 16), min_length=1)  # the stages whose maps are flattened
-    frozen: bool = False  # then the pooled last layer is used in place of `strides`
+    model: str = setting("efficientnet_b0", "A timm name, `hf-hub:OWNER/NAME` or `local-dir:FOLDER`.")
+    revision: str | None = setting(None, "On the Hub. Training pins that of a frozen network.")
+    pretrained: bool = setting(True, "Start from its published weights.")
+    size: int = setting(32, "Images are resized to size x size px.", ge=8)
+    strides: tuple[int, ...] = setting((8, 16), "The stages whose feature maps are flattened.", min_length=1)
+    frozen: bool = setting(False, "Do not train it, and use its pooled last layer in place of `strides`.")
 
     reads = ("piece", "image")
 
@@ -45,8 +48,41 @@ class TimmConfig(EncoderConfig):
     def create(self, pretrained: bool) -> Any:
         import timm
 
-        with fetching(self.model, LOCAL_ENCODER.replace("FOLDER", "local-dir:FOLDER")):
-            return timm.create_model(self.model, pretrained=pretrained, num_classes=0)
+        with fetching(self.model, _WAY_OUT):
+            repository = self._repository() if self.revision and pretrained else None
+            overlay = {"hf_hub_id": f"{repository}@{self.revision}"} if repository else None
+            return timm.create_model(self.model, pretrained=pretrained, num_classes=0, pretrained_cfg_overlay=overlay)
+
+    def on_a_blank(self, network: Any, read: Callable[[Tensor], Tensor]) -> Tensor:
+        """What `read` makes of one image. Many Transformers take only the size that they were trained at."""
+        try:
+            with torch.no_grad():
+                return read(torch.zeros(1, 3, self.size, self.size))
+        except (AssertionError, RuntimeError) as error:
+            usual = network.pretrained_cfg["input_size"][-1]
+            raise InputError(f"'{self.model}' cannot read images of {self.size} px; set its size={usual}") from error
+
+    def _repository(self) -> str | None:
+        import timm
+
+        source, name = timm.models.parse_model_name(self.model)
+        if source:
+            return name if source == "hf-hub" and "@" not in name else None
+        return getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
+
+    def pinned(self) -> Self:
+        """Frozen weights are in no model file, so it must say exactly which they were."""
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        with fetching(self.model, _WAY_OUT):
+            if not self.frozen or not (repository := self._repository()):
+                return self
+            try:
+                file = hf_hub_download(repository, "model.safetensors", revision=self.revision)
+            except RemoteEntryNotFoundError:
+                file = hf_hub_download(repository, "config.json", revision=self.revision)
+        return self.model_copy(update={"revision": Path(file).parent.name})
 
 
 def resized(sets: Sequence[Any], size: int, device: torch.device) -> Tensor:
@@ -87,10 +123,8 @@ class StageEncoder(Encoder):
         self.network = self._cut(network)
         self.depthwise = any(getattr(layer, "groups", 1) > 1 for layer in self.network.modules())
         ops.adapt_backbone(self.network, backend)
-        with torch.no_grad():
-            self.network.eval()
-            self.width = self._maps(torch.zeros(1, 3, config.size, config.size)).shape[1]
-            self.network.train()
+        self.width = config.on_a_blank(self.network.eval(), self._maps).shape[1]
+        self.network.train()
 
     def _cut(self, network: Any) -> Any:
         """Later stages would cost time, and ZeRO aborts on parameters that get no gradient."""
@@ -118,7 +152,7 @@ class FrozenImageEncoder(Encoder):
         self.config = config
         self._network = (config.create(pretrained=True).eval().requires_grad_(False),)  # a tuple hides it from saving
         self.whereabouts = Whereabouts()
-        self.width = self._network[0].head_hidden_size
+        self.width = config.on_a_blank(self._network[0], self._network[0]).shape[1]
         self.norm = nn.LayerNorm(self.width, elementwise_affine=False)
 
     @cached_property

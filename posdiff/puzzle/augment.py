@@ -7,7 +7,7 @@ from PIL import Image
 from pydantic import Field
 
 from posdiff.core.grid import Grid, Size
-from posdiff.core.section import Section, Sizes
+from posdiff.core.section import Section, Sizes, setting
 from posdiff.io.images import encode_image, read_image
 from posdiff.puzzle.pieces import Damage, Pixels, assemble, cut
 
@@ -17,18 +17,20 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Augment(Section):
     """Applied in training only. A share is that of the puzzles that get the change."""
 
-    crop: float = Field(1.0, gt=0, le=1)  # the least part of a picture's width and height that is kept
-    flip: Share = 0.0
-    native: Share = 0.0  # cut without resizing, where the picture is large enough
-    oblong: Share = 0.0  # about as many cells, in other proportions
-    pieces: Sizes = ()  # piece sizes to draw from, in place of task.piece
-    erosions: tuple[Annotated[int, Field(ge=0)], ...] = ()  # likewise, for task.erosion
-    missing: Share = 0.0  # up to a fifth of the pieces
-    rotation: Share = 0.0
-    colour: Share = 0.0  # channels mixed up and contrast changed
-    grey: Share = 0.0
-    noise: Share = 0.0
-    jpeg: Share = 0.0  # half before the pieces are shuffled, half after
+    crop: float = setting(1.0, "The least part of a picture's width and height that is kept.", gt=0, le=1)
+    flip: Share = setting(0.0, "The share of pictures that are mirrored.")
+    native: Share = setting(0.0, "The share cut without resizing, where the picture is large enough.")
+    oblong: Share = setting(0.0, "The share with about as many cells, in other proportions.")
+    pieces: Sizes = setting((), "Piece sizes to draw from, in place of `task.piece`.")
+    erosions: tuple[Annotated[int, Field(ge=0)], ...] = setting(
+        (), "Erosions to draw from, in place of `task.erosion`."
+    )
+    missing: Share = setting(0.0, "The share that lose up to a fifth of their pieces.")
+    rotation: Share = setting(0.0, "The share whose pieces are turned.")
+    colour: Share = setting(0.0, "The share with channels mixed up and contrast changed.")
+    grey: Share = setting(0.0, "The share made grey.")
+    noise: Share = setting(0.0, "The share with added noise.")
+    jpeg: Share = setting(0.0, "The share compressed: half before the pieces are shuffled, half after.")
 
     def shape(self, grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator) -> tuple[Grid, Size, Damage]:
         if rng.random() < self.oblong:

@@ -16,7 +16,7 @@ def puzzle_scores(solution: Solution, answer: Solution, grid: Grid, rotation: bo
     direct = max(float(((slots == answer.slots) & (turns == answer.turns)).mean()) for slots, turns in views)
     wanted = _seams(answer, grid)
     neighbour = Score(len(wanted & _seams(solution, grid)) / max(len(wanted), 1), float(bool(wanted)))
-    return {"direct": Score(direct), "neighbour": neighbour, "perfect": Score(float(direct == 1))}
+    return {"direct": Score(direct), "neighbour": neighbour, "perfect": Score(float(direct == 1), yes_or_no=True)}
 
 
 def _seams(solution: Solution, grid: Grid) -> set[frozenset[int]]:

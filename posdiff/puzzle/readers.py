@@ -10,7 +10,7 @@ from PIL import Image
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
 from posdiff.core.limits import MAX_PIECES, MAX_PIXELS, check_limit
-from posdiff.core.sets import Example
+from posdiff.core.sets import Example, Ints
 from posdiff.io.console import log
 from posdiff.io.images import find_images, opaque, open_image, read_image
 from posdiff.puzzle.detect import detect_grid, plausible_grids
@@ -21,6 +21,7 @@ class Scrambled(NamedTuple):
     pieces: Pixels  # as stored, so with an alpha channel if the input has one
     names: list[str]  # a tile's file name, or the number of a piece's cell in the picture
     grids: list[Grid]  # several if the input does not say which
+    cells: Ints  # where each piece lay in the picture; tiles count up
 
     @property
     def grid(self) -> Grid | None:
@@ -57,7 +58,7 @@ def _read_picture(path: Path, grid: Grid | None, piece: Size | None) -> Scramble
     present = np.flatnonzero(pieces[..., 3].any((1, 2))) if pieces.shape[3] == 4 else np.arange(grid.cells)
     if len(present) == 0:
         raise InputError(f"{path} is wholly transparent, so every piece is missing")
-    return Scrambled(pieces[present], [str(cell) for cell in present], [grid])
+    return Scrambled(pieces[present], [str(cell) for cell in present], [grid], present)
 
 
 def _read_tiles(folder: Path, grid: Grid | None) -> Scrambled:
@@ -77,7 +78,7 @@ def _read_tiles(folder: Path, grid: Grid | None) -> Scrambled:
     mode = "RGBA" if any(tile.mode == "RGBA" for tile in tiles) else "RGB"
     pieces = np.stack([np.asarray(tile.convert(mode)) for tile in tiles])
     grids = [grid] if grid else plausible_grids(len(pieces), Size(*pieces.shape[1:3]))
-    return Scrambled(pieces, [path.relative_to(folder).as_posix() for path in paths], grids)
+    return Scrambled(pieces, [path.relative_to(folder).as_posix() for path in paths], grids, np.arange(len(paths)))
 
 
 def scramble_picture(path: Path, grid: Grid | None, piece: Size | None, damage: Damage, seed: int | None) -> Example:

@@ -1,20 +1,20 @@
 """The puzzle task."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from PIL import Image
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
-from posdiff.core.section import Grids, SizeField
+from posdiff.core.section import Grids, SizeField, setting
 from posdiff.core.sets import ElementSet, Example, Floats, Solution
 from posdiff.core.task import Pins, Record, Scores, Task
-from posdiff.io.images import IMAGE_ENDINGS, read_image
+from posdiff.io.images import record_image
 from posdiff.puzzle.augment import Augment
 from posdiff.puzzle.detect import plausible_grids
 from posdiff.puzzle.drawing import moving_pieces, plot_cells
@@ -22,22 +22,19 @@ from posdiff.puzzle.metrics import puzzle_scores
 from posdiff.puzzle.pieces import Damage, assemble, centre_crop, check_pieces, cut, eroded, make_puzzle, turned
 
 
-def _picture(record: Record) -> Image.Image:
-    field = next((name for name in record if name.rpartition(".")[2] in IMAGE_ENDINGS), None)
-    if field is None:
-        raise InputError("it has no image")
-    return read_image(record[field], f"in its field '{field}'")
-
-
 class PuzzleTask(Task):
     kind: Literal["puzzle"] = "puzzle"
-    grids: Grids = Field((Grid(6, 6), Grid(8, 8), Grid(10, 10), Grid(12, 12)), min_length=1)
-    piece: SizeField = Size(32, 32)  # before erosion
-    resize: bool = True  # otherwise evaluation cuts the middle of each picture as it is
-    erosion: int = Field(0, ge=0)
-    missing: float = Field(0.0, ge=0, lt=1)
-    rotation: bool = False
-    augment: Augment = Augment()
+    grids: Grids = setting(
+        (Grid(6, 6), Grid(8, 8), Grid(10, 10), Grid(12, 12)),
+        "Rows x columns. Training draws one for each picture; evaluation uses each.",
+        min_length=1,
+    )
+    piece: SizeField = setting(Size(32, 32), "Height x width in px, before erosion.")
+    resize: bool = setting(True, "Otherwise evaluation cuts the middle of each picture as it is.")
+    erosion: int = setting(0, "Pixels cut from every side of a piece.", ge=0)
+    missing: float = setting(0.0, "The share of the pieces that are left out.", ge=0, lt=1)
+    rotation: bool = setting(False, "Give each piece a random quarter turn.")
+    augment: Augment = setting(Augment(), "Variety, in training only.")
 
     dims = 2
     element = "piece"
@@ -59,14 +56,17 @@ class PuzzleTask(Task):
         grid, piece, damage = self.augment.shape(
             self.grids[rng.integers(len(self.grids))], self.piece, self.damage, rng
         )
-        return make_puzzle(self.augment.pieces_of(_picture(record), grid, piece, rng), grid, damage, rng)
+        return make_puzzle(self.augment.pieces_of(record_image(record), grid, piece, rng), grid, damage, rng)
 
     def cases(self, record: Record, rng: np.random.Generator) -> Iterator[tuple[str, Example]]:
-        image = _picture(record)
+        image = record_image(record)
         for grid in dict.fromkeys(self.grids):
             size = self.piece.tiled(grid)[::-1]
             pixels = np.asarray(image.resize(size, Image.Resampling.BICUBIC) if self.resize else image)
             yield str(grid), make_puzzle(cut(centre_crop(pixels, grid, self.piece), grid), grid, self.damage, rng)
+
+    def with_cases(self, cases: Sequence[str]) -> Self:
+        return self.model_copy(update={"grids": tuple(map(Grid.parse, cases))})
 
     def score(self, solution: Solution, example: Example) -> Scores:
         return puzzle_scores(solution, example.answer, example.given.grid, example.given.rotation)
@@ -114,8 +114,8 @@ class PuzzleTask(Task):
     def show(self, given: ElementSet, solution: Solution) -> Image.Image:
         return assemble(turned(np.asarray(given.elements), solution.turns), solution.slots, given.grid)
 
-    def plot(self, given: ElementSet, solution: Solution, cells: Floats, title: str) -> Image.Image:
-        return plot_cells(given, solution, cells, title)
+    def plot(self, given: ElementSet, solution: Solution, path: Floats, title: str) -> Image.Image:
+        return plot_cells(given, solution, path, title)
 
     def animate(self, given: ElementSet, solution: Solution, path: Floats, titles: list[str]) -> list[Image.Image]:
         return moving_pieces(given, solution, path)

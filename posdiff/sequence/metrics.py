@@ -16,7 +16,7 @@ def order_scores(predicted: Ints, true: Ints) -> Scores:
     return {
         "acc": Score(right),
         "acc_sentence": Score(right, size),
-        "pmr": Score(float(right == 1)),
+        "pmr": Score(float(right == 1), yes_or_no=True),
         "tau": Score(tau, paired),
         "spearman": Score(spearman, paired),
         "pairwise": Score((1 + tau) / 2, paired),

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.errors import InputError
 from posdiff.core.method import DenoiserConfig
+from posdiff.core.section import setting
 from posdiff.diffusion.denoiser import Denoiser, Setting
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import HEAD_SIZE, SetTransformer
@@ -27,9 +27,9 @@ ADJACENCY_WEIGHT = 0.3
 
 class PrecedenceConfig(DenoiserConfig):
     kind: Literal["precedence"] = "precedence"
-    width: int = Field(256, gt=0, multiple_of=HEAD_SIZE)
-    layers: int = Field(2, ge=0)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    width: int = setting(256, "Of the set Transformer.", gt=0, multiple_of=HEAD_SIZE)
+    layers: int = setting(2, "Its depth.", ge=0)
+    dropout: float = setting(0.1, "In its layers.", ge=0, lt=1)
 
     builds_layout = True
 

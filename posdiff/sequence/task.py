@@ -24,6 +24,7 @@ class SequenceTask(Task):
 
     dims = 1
     headline = "tau"
+    lower_is_better = ("distance",)
     cacheable = True
     decoder = "sort"
 
@@ -68,5 +69,5 @@ class SequenceTask(Task):
     def voting(self) -> type[Voting]:
         return Voting
 
-    def plot(self, given: ElementSet, solution: Solution, cells: Floats, title: str) -> Image.Image:
-        return plot_ranks(given, solution, cells, title, self.show(given, solution))
+    def plot(self, given: ElementSet, solution: Solution, path: Floats, title: str) -> Image.Image:
+        return plot_ranks(given, solution, path, title, self.show(given, solution))

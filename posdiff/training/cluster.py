@@ -2,21 +2,24 @@
 
 import os
 import platform
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 import torch.distributed as dist
 
 from posdiff.core.errors import InputError, first_line
+from posdiff.io import pulse
 from posdiff.nn.hardware import usable_cores
 
 T = TypeVar("T")
 
-# Ranks may wait long for one that is caching features. A dead rank is noticed at once: its socket closes.
-_PATIENCE = timedelta(hours=12)
+# The watchdog says when to give up, so torch must not. A dead rank is noticed at once: its socket closes.
+_PATIENCE = timedelta(days=20)
 
 
 class Place(NamedTuple):
@@ -30,8 +33,12 @@ class Place(NamedTuple):
         if "RANK" in env and "WORLD_SIZE" in env:
             local_ranks = env.get("LOCAL_SIZE") or env.get("LOCAL_WORLD_SIZE") or 1
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env.get("LOCAL_RANK", 0)), int(local_ranks))
+        if "OMPI_COMM_WORLD_SIZE" in env:  # before SLURM's, as mpirun starts one srun task a node
+            return cls(*(int(env[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")))
         if "SLURM_STEP_NUM_TASKS" in env:  # set by srun, but not in a batch script's own shell
-            local_ranks = env.get("SLURM_STEP_TASKS_PER_NODE", "1").replace("(", ",").split(",")[0]
+            runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", env.get("SLURM_STEP_TASKS_PER_NODE", "1"))  # such as 4(x2),2
+            per_node = [tasks for tasks, nodes in runs for _ in range(int(nodes or 1))]
+            local_ranks = per_node[min(int(env.get("SLURM_NODEID", 0)), len(per_node) - 1)]
             return cls(
                 int(env["SLURM_PROCID"]), int(env["SLURM_STEP_NUM_TASKS"]), int(env["SLURM_LOCALID"]), int(local_ranks)
             )
@@ -72,6 +79,11 @@ def _why_no_cuda() -> str:
     return "no device is visible"
 
 
+@cache
+def _host_group(_world: Any) -> Any:
+    return dist.new_group(backend="gloo", timeout=_PATIENCE)
+
+
 @dataclass(frozen=True)
 class Cluster:
     rank: int
@@ -88,18 +100,28 @@ class Cluster:
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(place.threads(os.environ, usable_cores()))
         if place.ranks > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
-            raise InputError("several ranks need MASTER_ADDR and MASTER_PORT; deepspeed and slurm/*.sh set them")
+            raise InputError(
+                "several ranks need MASTER_ADDR and MASTER_PORT, which slurm/*.sh and deepspeed's own launcher set. "
+                "srun, mpirun and `deepspeed --launcher slurm` or `openmpi` do not: export both, or list them in "
+                ".deepspeed_env"
+            )
         local_rank = device.index if device.type == "cuda" else place.local_rank  # DeepSpeed picks its GPU by this
         os.environ.update(RANK=str(place.rank), WORLD_SIZE=str(place.ranks), LOCAL_RANK=str(local_rank))
         if place.ranks == 1:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        dist.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo",
-            store=dist.HashStore() if place.ranks == 1 else None,  # alone, it needs no port
-            rank=place.rank,
-            world_size=place.ranks,
-        )
-        return cls(place.rank, place.ranks, device, dist.new_group(backend="gloo", timeout=_PATIENCE))
+        if not dist.is_initialized():  # as it is when a program trains again
+            dist.init_process_group(
+                "nccl" if device.type == "cuda" else "gloo",
+                store=dist.HashStore() if place.ranks == 1 else None,  # alone, it needs no port
+                rank=place.rank,
+                world_size=place.ranks,
+                timeout=_PATIENCE,
+            )
+        return cls(place.rank, place.ranks, device, _host_group(dist.group.WORLD))
+
+    def side_channel(self) -> Any:
+        """The rendezvous store, on a connection that no collective holds up."""
+        return dist.distributed_c10d._get_default_store().clone()
 
     @property
     def leads(self) -> bool:
@@ -119,7 +141,8 @@ class Cluster:
         """Every rank's result. Bad input on one rank is raised on all, so that none is left waiting."""
         result: T | InputError
         try:
-            result = work()
+            with pulse.slow_phase():
+                result = work()
         except InputError as error:
             result = error
         results = self.gather(result)

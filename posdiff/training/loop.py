@@ -1,24 +1,26 @@
 """The training loop."""
 
-import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any, cast
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from PIL import Image
-from torch import Tensor
 
-from posdiff.config.model_file import StoredModel, read_models, write_model
+from posdiff.config.model_file import read_models
 from posdiff.config.run import RunConfig
 from posdiff.core.errors import InputError
 from posdiff.evaluation.summaries import describe_summary
+from posdiff.io import pulse
 from posdiff.io.console import log, progress
 from posdiff.io.images import write_image
 from posdiff.io.run_folder import RunFolder
+from posdiff.io.sources import Source
 from posdiff.nn.batch import collate
+from posdiff.training.best import BestModel, Weights
 from posdiff.training.cluster import Cluster
 from posdiff.training.engine import Engine
 from posdiff.training.loader import Delivery, Loader
@@ -26,8 +28,9 @@ from posdiff.training.log import RunLog
 from posdiff.training.optimiser import lr_factor
 from posdiff.training.preparation import Sources, initial_model
 from posdiff.training.resume import Checkpoint, Progress, write_checkpoint
-from posdiff.training.stopping import SIGNALS, Stopped, StopRequest
+from posdiff.training.stopping import SIGNALS, Stopped
 from posdiff.training.validation import Result, Validator
+from posdiff.training.watchdog import Watchdog
 
 _LEAST_SAMPLES_TO_JUDGE = 200
 _LEAST_STEPS_TO_JUDGE = 10
@@ -36,22 +39,24 @@ _BAD_SAMPLES_NAMED = 10
 
 class Loop:
     def __init__(
-        self, config: RunConfig, cluster: Cluster, sources: Sources, engine: Engine, start: Progress, stop: StopRequest
+        self, config: RunConfig, cluster: Cluster, sources: Sources, engine: Engine, start: Progress, watchdog: Watchdog
     ) -> None:
-        self.config, self.cluster, self.sources, self.engine, self.stop = config, cluster, sources, engine, stop
+        self.config, self.cluster, self.sources, self.engine = config, cluster, sources, engine
+        self.watchdog, self.stop, self.completed = watchdog, watchdog.stop, False
         self.folder, self.at = RunFolder(config.out), start
         self.loader = Loader(config, sources.train, start.lanes[cluster.rank], cluster.ranks)
         self.lanes = list(self.loader.lanes)  # as of the last finished step
-        self.validator = Validator(config, cluster, config.train.validate_with)
-        self.log = cluster.own(lambda: RunLog(self.folder, start.step, start.validated) if cluster.leads else None)
-        self.best = -math.inf
+        self.validator = Validator(config, cluster, self.stop, config.train.validate_with)
+        self.log = cluster.own(lambda: RunLog(config, start.step, start.validated) if cluster.leads else None)
+        self.best = BestModel(config, cluster, sources.val)
         self.window = torch.tensor(start.loss_window, device=cluster.device) / cluster.ranks
         self.timing = {"began": time.perf_counter(), "waited": 0.0, "elements": 0.0}
         self.named: set[str] = set()
 
     def run(self) -> None:
-        train = self.config.train
-        self._take_up_best()
+        train, began, first = self.config.train, time.monotonic(), self.at.step
+        if not self.best.take_up(self._judge) and self.at.validated > 0:
+            self._rebuild_best()
         with progress("step", train.steps, self.at.step) as update:
             detail = ""
             while True:
@@ -68,11 +73,15 @@ class Loop:
                 update(self.at.step, detail)
         self._test()
         self.save()
+        self.completed = True
+        score = f", with a validation {self.config.task.headline} of {self.best.score:.4f}" if self.sources.val else ""
+        duration = timedelta(seconds=round(time.monotonic() - began))
+        log.info(f"{self.at.step - first:,} steps took {duration}; the model is that of step {self.best.step:,}{score}")
 
     def close(self) -> None:
         self.loader.close()
         if self.log:
-            self.log.close()
+            self.log.close(self.completed)
 
     def save(self) -> None:
         window = self.window.clone()
@@ -88,6 +97,7 @@ class Loop:
         self.cluster.on_leader(lambda: write(cast(RunLog, self.log)))
 
     def _step(self) -> None:
+        self.watchdog.doing = f"step {self.at.step + 1}"
         deliveries, elements = self._agree_on_batches()
         # Noise and dropout follow from where we are, so a checkpoint needs no generator state.
         torch.manual_seed(
@@ -98,21 +108,26 @@ class Loop:
         self.lanes = list(self.loader.lanes)
         self.timing["elements"] += elements
         self._advance(step=self.at.step + 1)
+        self.stop.advanced = True
+        pulse.beat()
+
+    def _take_batches(self) -> list[Delivery]:
+        return [self.loader.take() for _ in range(self.config.train.accumulate)]
 
     def _agree_on_batches(self) -> tuple[list[Delivery], int]:
         """One exchange per step tells every rank the global count, and whether any has to stop."""
-        began, deliveries, fault = time.perf_counter(), [], None
+        began, deliveries, fault = time.perf_counter(), list[Delivery](), None
+        self.watchdog.wants_data = True
         try:
-            deliveries = [self.loader.take() for _ in range(self.config.train.accumulate)]
+            deliveries = self.stop.unless_stopped(self._take_batches) or []
         except InputError as error:
             fault = error
+        self.watchdog.wants_data = False
         self.timing["waited"] += time.perf_counter() - began
         examples = [example for delivery in deliveries for example in delivery.examples]
         skipped = [reason for delivery in deliveries for reason in delivery.skipped]
         own = [sum(len(example.given) for example in examples), len(examples), len(skipped), fault is not None]
-        elements, good, bad, faults, *signals = self.cluster.add_up(
-            own + [self.stop.signal_number == n for n in SIGNALS]
-        )
+        elements, good, bad, faults, *signals = self.cluster.add_up(own + self._signals())
         if bad:
             self._name_bad_samples(skipped)
         seen, bad = self.at.samples + good + bad, self.at.bad_samples + bad
@@ -120,12 +135,10 @@ class Loop:
             limit = self.config.data.max_bad_share
             faults = 1
             fault = InputError(f"{bad} of {seen} samples could not be read, above data.max_bad_share={limit}")
-        if faults or any(signals):
-            self.save()
+        self._stop_if_asked(signals)  # first, as the signal may also have ended a pipe: command
         if faults:
+            self.save()
             raise next(filter(None, self.cluster.gather(fault)))
-        if any(signals):
-            raise Stopped(next(number for number, count in zip(SIGNALS, signals, strict=True) if count), self.at.step)
         self._advance(samples=seen, bad_samples=bad)
         return deliveries, elements
 
@@ -157,59 +170,66 @@ class Loop:
             log.warning(f"skipped {skipped} of the last {steps} steps, whose loss or gradient was not finite")
         if skipped == steps >= _LEAST_STEPS_TO_JUDGE:
             raise InputError(f"training has diverged by step {step}; try a lower train.lr")
-        return "" if row["loss"] is None else f"loss {row['loss']:.4f}"
+        speed = f"{row['elements_per_second']:,.0f} elements/s"
+        return speed if row["loss"] is None else f"loss {row['loss']:.4f}, {speed}"
 
-    def _take_up_best(self) -> None:
-        """A score counts only against the same validation and decoding. After a change, the model is scored again."""
-        if not self.cluster.lead(self.folder.model.exists):
-            return
-        (stored,), notes = self.cluster.own(lambda: read_models(self.folder.model))
-        score, val = notes.get("score"), self.sources.val
-        if notes.get("judged_on") != self._judged_on() or not self.config.solves_as(stored.config):
-            score = self.validator.run(stored.weights, val, self.config.data.val_limit).score if val else None
-            self._keep(stored.weights, notes.get("step"), score)
-        self.best = -math.inf if score is None else score
+    def _stop_if_asked(self, counts: Sequence[int]) -> None:
+        """`counts` are the ranks that have had each signal."""
+        if any(counts):
+            self.save()
+            raise Stopped(next(number for number, count in zip(SIGNALS, counts, strict=True) if count), self.at.step)
 
-    def _keep(self, weights: Mapping[str, Tensor], step: int | None, score: float | None) -> None:
-        self.best, model = -math.inf if score is None else score, StoredModel(self.config, weights)
-        self.cluster.on_leader(
-            lambda: write_model(self.folder.model, model, step=step, score=score, judged_on=self._judged_on())
-        )
+    def _signals(self) -> list[int]:
+        return [self.stop.signal_number == number for number in SIGNALS]
 
-    def _judged_on(self) -> list[Any]:
-        shards = [shard.sha256[:12] for shard in self.sources.val.shards[:16]] if self.sources.val else []
-        return [shards, self.config.data.val_limit, list(self.config.train.validate_with)]
+    def _scored(self, validator: Validator, weights: Weights, source: Source, limit: int | None) -> Result:
+        self.watchdog.doing = f"validation at step {self.at.step}"
+        try:
+            result = validator.run(weights, source, limit)
+        except InputError:
+            self.save()
+            raise
+        if result is None:
+            self._stop_if_asked(self.cluster.add_up(self._signals()))
+        return cast(Result, result)
+
+    def _judge(self, weights: Weights) -> float | None:
+        val = self.sources.val
+        return self._scored(self.validator, weights, val, self.config.data.val_limit).score if val else None
+
+    def _rebuild_best(self) -> None:
+        log.warning(f"{self.folder.model} is gone, and is made again from the checkpoint of step {self.at.step}")
+        weights = self.engine.weights(averaged=True)
+        self.best.offer(weights, self.at.step, self._judge(weights))
 
     def _validate(self) -> None:
         began, step, weights = time.perf_counter(), self.at.step, self.engine.weights(averaged=True)
         score = None
         if self.sources.val:
-            try:
-                result = self.validator.run(weights, self.sources.val, self.config.data.val_limit)
-            except InputError:
-                self.save()
-                raise
+            result = self._scored(self.validator, weights, self.sources.val, self.config.data.val_limit)
             score = result.score
             log.info(f"step {step}: validation {self.config.task.headline} {score:.4f}")
-            self._record("val", result, keep_picture=score >= self.best)
-        if score is None or score >= self.best:
-            self._keep(weights, step, score)
+            self._record("val", result, keep_picture=score >= self.best.score)
+        self.best.offer(weights, step, score)
         self._advance(validated=step)
+        self.stop.advanced = self.stop.advanced or step < self.config.train.steps
         self.timing["began"] += time.perf_counter() - began
 
     def _test(self) -> None:
         if not self.sources.test:
             return
-        tester, untrained = Validator(self.config, self.cluster), None
+        tester, untrained = Validator(self.config, self.cluster, self.stop), None
+        self._advance(validated=self.at.step - 1)  # a run that is stopped in its test has not finished
         if self.config.train.test_untrained:
             first = self.cluster.own(lambda: initial_model(self.config, resuming=False).state_dict())
-            untrained = tester.run(first, self.sources.test, None)
+            untrained = self._scored(tester, first, self.sources.test, None)
             log.info(f"before training, on data.test:\n{describe_summary(untrained.summary)}")
             self._record("untrained", untrained._replace(shown=[]), keep_picture=False)
         weights = self.cluster.own(lambda: read_models(self.folder.model)[0][0].weights)
-        result = tester.run(weights, self.sources.test, None)
+        result = self._scored(tester, weights, self.sources.test, None)
         log.info(f"the best model on data.test:\n{describe_summary(result.summary)}")
         self._record("test", result, keep_picture=True, untrained=untrained)
+        self._advance(validated=self.at.step)
 
     def _record(self, split: str, result: Result, keep_picture: bool, untrained: Result | None = None) -> None:
         def write(run_log: RunLog) -> None:

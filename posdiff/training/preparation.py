@@ -1,17 +1,22 @@
 """All that can be checked and built before anything is written to the run folder."""
 
 import hashlib
-from typing import NamedTuple
+import re
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import torch
 
+from posdiff.config.loading import stored_run
 from posdiff.config.model_file import find_model, read_models
 from posdiff.config.run import RunConfig
 from posdiff.evaluation.feature_cache import fill_cache, with_features
 from posdiff.io.console import log
+from posdiff.io.run_folder import RunFolder
 from posdiff.io.sources import Source, open_source
 from posdiff.nn.trainable import Trainable
 from posdiff.training.cluster import Cluster
+from posdiff.training.stopping import StopRequest
 
 
 class Sources(NamedTuple):
@@ -28,12 +33,31 @@ def open_sources(config: RunConfig) -> Sources:
     data = config.data
 
     def source(names: tuple[str, ...] | None) -> Source | None:
-        return open_source(names, config.task.kind, data.allow_pipe) if names else None
+        return open_source(names, config.task.kind, data.allow_pipe, data.image_key) if names else None
 
-    sources = Sources(open_source(data.train, config.task.kind, data.allow_pipe), source(data.val), source(data.test))
+    sources = Sources(cast(Source, source(data.train)), source(data.val), source(data.test))
     if sources.val and {one.sha256 for one in sources.val.shards} & {one.sha256 for one in sources.train.shards}:
         log.warning("data.val shares shards with data.train, so its scores will flatter the model")
     return sources._replace(val=sources.val and sources.val.first(data.val_limit))
+
+
+def pinned_encoder(config: RunConfig, resuming: bool) -> Any:
+    """A branch on the Hub may have moved since the run began, so a run keeps the commits that it began with."""
+    if config.encoder is None:
+        return None
+    tree, earlier = config.encoder.model_dump(), stored_run(RunFolder(config.out)) if resuming else None
+    if earlier and earlier.encoder:
+        _copy_revisions(earlier.encoder.model_dump(), tree)
+    return type(config.encoder).model_validate(tree).pinned()
+
+
+def _copy_revisions(old: dict[str, Any], new: dict[str, Any]) -> None:
+    is_commit = re.fullmatch(r"[0-9a-f]{40}", new.get("revision") or "")
+    if old.get("revision") and "revision" in new and old.get("model") == new.get("model") and not is_commit:
+        new["revision"] = old["revision"]
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            _copy_revisions(old[key], value)
 
 
 def initial_model(config: RunConfig, resuming: bool) -> Trainable:
@@ -48,9 +72,14 @@ def initial_model(config: RunConfig, resuming: bool) -> Trainable:
     return model
 
 
-def with_cached_features(sources: Sources, config: RunConfig, model: Trainable, cluster: Cluster) -> Sources:
+def with_cached_features(
+    sources: Sources, config: RunConfig, model: Trainable, cluster: Cluster, stop: StopRequest
+) -> Sources:
+    def advanced() -> None:
+        stop.advanced = True
+
     for source in filter(None, sources):
-        cluster.each(lambda source=source: fill_cache(source, config.task, model.frozen(), cluster.rank, cluster.ranks))  # type: ignore[misc]
+        cluster.each(partial(fill_cache, source, config.task, model.frozen(), cluster.rank, cluster.ranks, advanced))
 
     def attach(source: Source) -> Source:
         return cluster.own(lambda: with_features(source, config.task, model.frozen()))

@@ -1,5 +1,6 @@
 """Checkpoints: one file each, written atomically, rotated, and checked against the run that opens them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,17 @@ from posdiff.config.run import RunConfig
 from posdiff.core.errors import InputError
 from posdiff.core.section import Section
 from posdiff.io.console import log
+from posdiff.io.run_folder import RunFolder
 from posdiff.io.stream import Cursor
 from posdiff.io.tensor_file import DamagedFile, read_tensors, write_tensors
 from posdiff.training.loader import lanes_per_rank
 
 _KIND = "posdiff checkpoint"
+_LOGS = re.compile(r"log|.*\.(log|out|err)|.*log.*\.txt")  # that a shell or SLURM opens before we start
+_SHAPING: tuple[str, ...] = ("seed", "init", "data.budget", "data.sets", "data.shuffle", "data.image_key")
+_SHAPING += tuple(
+    f"train.{key}" for key in ("lr", "encoder_lr", "weight_decay", "warmup", "decay", "clip", "accumulate", "ema")
+)
 
 
 class Progress(Section):
@@ -49,6 +56,21 @@ class Checkpoint(NamedTuple):
 def checkpoint_paths(folder: Path) -> list[Path]:
     """Newest first."""
     return sorted(folder.glob("step-*.safetensors"), reverse=True)
+
+
+def is_resumable(folder: RunFolder) -> bool:
+    """Refuses a folder in which a run would overwrite what is not its own."""
+    if checkpoint_paths(folder.resume):
+        return True
+    if folder.model.exists():
+        raise InputError(
+            f"{folder.path} holds a model but no checkpoint; choose another out=, or use init={folder.path}"
+        )
+    if folder.path.is_dir() and not (folder.resume.is_dir() and folder.lock.exists()):  # killed before its first save
+        others = sorted(path.name for path in folder.path.iterdir() if not _LOGS.fullmatch(path.name))
+        if others:
+            raise InputError(f"{folder.path} is not a run, and already holds {others[0]}; choose another out=")
+    return False
 
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -87,12 +109,20 @@ def continued(checkpoint: Checkpoint, config: RunConfig, ranks: int, data: str) 
     """The progress to go on from. Says what differs, and refuses what would make another model."""
     progress, old = checkpoint.progress, checkpoint.config
     changes = differences(old.model_dump(mode="json"), config.model_dump(mode="json"))
+    changes = [change for change in changes if ".revision: None ->" not in change]  # it began unpinned
     fixed = (*ModelConfig.model_fields, "train.optimiser")
     free = ("rerank", *(f"method.{name}:" for name in config.method.solving))
     if refused := [change for change in changes if change.startswith(fixed) and not change.startswith(free)]:
         raise InputError(
             f"{config.out} holds a run with another model ({'; '.join(refused)}). "
             f"Choose another out=, with init={config.out} to start from its weights."
+        )
+    unmet = [change for change in changes if change.partition(":")[0] in _SHAPING]
+    unmet += ["other training data"] * (data != progress.data)
+    if unmet and progress.step >= config.train.steps:
+        raise InputError(
+            f"{config.out} holds a finished run, so this would train nothing ({'; '.join(unmet)}). "
+            "Choose another out=; a sweep can write 'out=runs/${seed}'."
         )
     for change in changes:
         log.warning(f"changed since the checkpoint: {change}")

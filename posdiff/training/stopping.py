@@ -7,41 +7,86 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NoReturn, TypeVar
 
 import psutil
 
-REQUEUE_STATUS = 75  # EX_TEMPFAIL: slurm/launch.sh requeues a job whose ranks end with it
+from posdiff.io.staging import discard_unfinished
+
+T = TypeVar("T")
+
+# slurm/launch.sh requeues a job whose ranks end with either. srun reports the highest status, so a hang's is high.
+REQUEUE_STATUS, HANG_STATUS = 75, 250
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-
-
-def exit_status(signal_number: int) -> int:
-    """Also leaves the note that slurm/launch.sh looks for, if this is a warning of the time limit."""
-    if signal_number != signal.SIGUSR1:
-        return 128 + signal_number
-    with suppress(KeyError, OSError):
-        Path(os.environ["POSDIFF_REQUEUE_NOTE"]).touch()
-    return REQUEUE_STATUS
 
 
 class Stopped(Exception):
     def __init__(self, signal_number: int, step: int) -> None:
         name = signal.Signals(signal_number).name
         super().__init__(f"stopped by {name} and saved at step {step}; the same command resumes")
-        self.status = exit_status(signal_number)
+        self.signal_number = signal_number
+
+
+class _Interrupted(BaseException):
+    """Leaves work that can be done again. No library takes it for an error of its own."""
 
 
 class StopRequest:
     def __init__(self) -> None:
         self.signal_number = 0
         self.training = False
+        self.advanced = False  # whether a restart would begin further on than this start did
+        self._interruptible = False
 
     def listen(self) -> None:
+        """For a process of our own."""
         for number in SIGNALS:
-            signal.signal(number, lambda number, _: self._request(number))
+            signal.signal(number, lambda number, _: self._handle(number))
+        # Python runs no handler while its main thread waits in a collective, so a thread is told too.
+        reading, writing = os.pipe()
+        os.set_blocking(writing, False)
+        signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+        threading.Thread(target=self._overhear, args=(reading,), daemon=True).start()
         if watched := _deepspeed_processes():
-            threading.Thread(target=self._watch, args=(watched,), daemon=True).start()
+            threading.Thread(target=_terminate_after, args=(watched,), daemon=True).start()
+
+    @contextmanager
+    def on_ctrl_c(self) -> Iterator[None]:
+        """For a user's process, whose other signals are not ours."""
+
+        def handle(number: int, _frame: object) -> None:
+            if not self.training:
+                raise KeyboardInterrupt
+            self._handle(number)
+
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGINT, handle) if in_main_thread else None
+        try:
+            yield
+        finally:
+            if before is not None:
+                signal.signal(signal.SIGINT, before)
+
+    def unless_stopped(self, work: Callable[[], T]) -> T | None:
+        """The result, or None as soon as a signal comes. The work must hold no collective."""
+        try:
+            self._interruptible = True
+            return None if self.signal_number else work()
+        except _Interrupted:
+            return None
+        finally:
+            self._interruptible = False
+
+    def exit_status(self, signal_number: int) -> int:
+        """USR1 warns of the time limit. A job that got nowhere in its time would get nowhere again."""
+        if signal_number != signal.SIGUSR1 or not self.advanced:
+            return 128 + signal_number
+        with suppress(KeyError, OSError):
+            Path(os.environ["POSDIFF_REQUEUE_NOTE"]).touch()
+        return REQUEUE_STATUS
 
     def give_way(self) -> None:
         """All ranks share an error and the leader prints it; leaving at once could get it killed first."""
@@ -50,16 +95,36 @@ class StopRequest:
         while not self.signal_number and time.monotonic() < deadline:
             time.sleep(0.05)
 
-    def _request(self, number: int) -> None:
+    def _handle(self, number: int) -> None:
+        self._note(number)
+        if self._interruptible:
+            self._interruptible = False
+            raise _Interrupted
+
+    def _note(self, number: int) -> None:
         if not self.training:  # nothing to save, and preparing data can take hours
-            os._exit(exit_status(number))
+            leave_at_once(self.exit_status(number))
         self.signal_number = self.signal_number or number
 
-    def _watch(self, processes: list[psutil.Process]) -> None:
-        """TERM to the `deepspeed` command kills it alone, and would leave the ranks running."""
-        while all(map(_alive, processes)):
-            time.sleep(0.2)
-        self._request(signal.SIGTERM)
+    def _overhear(self, pipe: int) -> None:
+        while numbers := os.read(pipe, 1):
+            if numbers[0] in SIGNALS:
+                self._note(numbers[0])
+
+
+def leave_at_once(status: int) -> NoReturn:
+    discard_unfinished()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()  # loader workers ignore TERM
+    os._exit(status)
+
+
+def _terminate_after(processes: list[psutil.Process]) -> None:
+    """TERM to the `deepspeed` command kills it alone, and would leave the ranks running."""
+    while all(map(_alive, processes)):
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def ignore_stop_signals(_worker: int) -> None:

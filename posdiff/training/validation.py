@@ -16,6 +16,7 @@ from posdiff.evaluation.figures import before_and_after, what_training_adds
 from posdiff.io.sources import Source
 from posdiff.solver import Solver
 from posdiff.training.cluster import Cluster
+from posdiff.training.stopping import StopRequest
 
 _RECORDS_SHOWN = 3
 
@@ -33,13 +34,16 @@ class Result(NamedTuple):
 
 
 class Validator:
-    def __init__(self, config: RunConfig, cluster: Cluster, overrides: tuple[str, ...] = ()) -> None:
-        self.cluster = cluster
-        self.config = overridden(config.model_part(), [*overrides, "rerank=null"])  # what trains is what is judged
+    def __init__(self, config: RunConfig, cluster: Cluster, stop: StopRequest, overrides: tuple[str, ...] = ()) -> None:
+        self.cluster, self.stop = cluster, stop
+        self.config = overridden(config.model_part(), overrides).model_copy(
+            update={"rerank": None}
+        )  # judge what trains
         self.backend = config.backend
         self.model: Any = None
 
-    def run(self, weights: Mapping[str, Tensor], source: Source, limit: int | None) -> Result:
+    def run(self, weights: Mapping[str, Tensor], source: Source, limit: int | None) -> Result | None:
+        """None on every rank, if any was told to stop."""
         cluster, task, shown = self.cluster, self.config.task, dict[int, Solved]()
 
         def solve_share() -> list[Outcome]:
@@ -52,5 +56,8 @@ class Validator:
                     shown[solved.outcome.index] = solved
             return outcomes
 
-        summary = summarise(outcome for share in cluster.each(solve_share) for outcome in share)
+        shares = cluster.each(lambda: self.stop.unless_stopped(solve_share))
+        if None in shares:
+            return None
+        summary = summarise(outcome for share in shares for outcome in share or ())
         return Result(summary, headline(summary, task.headline), [shown[index] for index in sorted(shown)])

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from support import ROOT, cli, picture, succeed
+from support import ROOT, cli, picture, shell_blocks, succeed
 
 WITHOUT = """
 import sys
@@ -45,6 +45,7 @@ def test_using_models_needs_no_deepspeed_and_is_quiet(corpus, tmp_path):
         (list(range(9)), ""),
         ([1, 0], ""),
     ]
+    (tmp_path / "text.txt").unlink()
     assert run_without("deepspeed", "pack", "puzzle", tmp_path, "--out", tmp_path / "shards").stderr == ""
 
 
@@ -70,10 +71,8 @@ def test_config_and_doctor():
 
 
 def documented_commands(path):
-    blocks = re.findall(r"```sh\n(.*?)```", path.read_text(), re.DOTALL)
-    return [
-        shlex.split(line, comments=True) for block in blocks for line in block.replace("\\\n", "").splitlines() if line
-    ]
+    blocks = [re.sub(r"(?s)<<EOF.*?EOF|\\\n", "", block) for block in shell_blocks(path)]
+    return [words for block in blocks for line in block.splitlines() if (words := shlex.split(line, comments=True))]
 
 
 def test_the_readmes_commands_reassemble_a_picture(tmp_path, monkeypatch):
@@ -87,7 +86,10 @@ def test_the_readmes_commands_reassemble_a_picture(tmp_path, monkeypatch):
 
 def test_documented_commands_have_real_options_configs_and_targets():
     commands = [
-        command for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")] for command in documented_commands(path)
+        command
+        for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for command in documented_commands(path)
+        if path.name != "tutorial.md"  # it is run whole, from a wheel
     ]
     assert len(commands) > 20
     for command in commands:
@@ -101,4 +103,4 @@ def test_documented_commands_have_real_options_configs_and_targets():
             for at, word in enumerate(command)
             if word == "train.py" or command[at - 1 : at + 1] == ["posdiff", "train"]
         ]:
-            succeed("config", *command[starts[0] + 1 :])
+            succeed("config", *(word for word in command[starts[0] + 1 :] if "$" not in word))

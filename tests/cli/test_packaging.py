@@ -10,7 +10,7 @@ import sysconfig
 import pytest
 from PIL import Image
 
-from support import ROOT, picture
+from support import BIN, ROOT, picture, shell_blocks
 
 pytestmark = pytest.mark.packaging
 
@@ -19,26 +19,36 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-@pytest.mark.parametrize("route", ["wheel from sdist", "git"])
-def test_an_installed_package_trains_and_solves(route, tmp_path):
-    source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
-    run("git", "clone", "--quiet", ROOT, source)
-    package = f"git+file://{source}"
-    if route != "git":
-        run(sys.executable, "-m", "build", "--no-isolation", source)
-        (package,) = source.glob("dist/*.whl")
-    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, package)
-    shutil.rmtree(source)
-    assert (site / "posdiff/py.typed").exists()
-    assert (site / "posdiff/evaluation/report/page.html").exists()
+def installed(package, folder):
+    """The environment of a shell in which `posdiff` is that package."""
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, package)
+    assert (folder / "posdiff/py.typed").exists()
+    script = folder / "bin/posdiff"
+    # -S: without the editable install's import hook
+    script.write_text(f"#!{sys.executable} -S\n" + script.read_text().partition("\n")[2])
+    path = os.pathsep.join([str(script.parent), str(BIN), os.environ["PATH"]])
+    return os.environ | {"PYTHONPATH": f"{folder}{os.pathsep}{sysconfig.get_path('purelib')}", "PATH": path}
 
-    work.mkdir()
-    Image.fromarray(picture("4x4")).save(work / "a.png")
-    env = os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{sysconfig.get_path('purelib')}"}
-    posdiff = (sys.executable, "-S", "-m", "posdiff")  # -S: without the editable install's import hook
-    run(*posdiff, "train", "train.steps=2", "task.grids=3x3", "method.patience=5", cwd=work, env=env)
-    for model in ("puzzle", "gallagher", "runs/demo"):
-        solved = run(
-            *posdiff, "solve", "a.png", "--grid", "4x4", "--model", model, "--out", "b.png", "--json", cwd=work, env=env
-        )
-        assert sorted(json.loads(solved)["slots"]) == list(range(16))
+
+@pytest.fixture
+def source(tmp_path):
+    run("git", "clone", "--quiet", ROOT, tmp_path / "source")
+    return tmp_path / "source"
+
+
+def test_the_tutorial_runs_from_a_wheel(source, tmp_path):
+    run(sys.executable, "-m", "build", "--no-isolation", source)
+    env = installed(*source.glob("dist/*.whl"), tmp_path / "site")
+    shutil.rmtree(source)
+    printed = run("bash", "-euc", "".join(shell_blocks("docs/tutorial.md")), cwd=tmp_path, env=env)
+    rows = [line.split(" | ")[0][2:] for line in printed.splitlines() if line.startswith("| ")]
+    assert rows[2:] == [r"runs/seed\* (2 seeds)", "runs/untrained", "gallagher", "puzzle"]
+    assert all((tmp_path / name).exists() for name in ("report.html", "solved.png", "for-the-hub/README.md"))
+
+
+def test_a_package_from_git_solves(source, tmp_path):
+    env = installed(f"git+file://{source}", tmp_path / "site")
+    shutil.rmtree(source)
+    Image.fromarray(picture("4x4")).save(tmp_path / "a.png")
+    solved = run("posdiff", "solve", "a.png", "--grid", "4x4", "--json", cwd=tmp_path, env=env)
+    assert json.loads(solved)["slots"] == list(range(16))

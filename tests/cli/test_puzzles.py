@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
@@ -101,3 +101,39 @@ def test_bad_input_gets_a_message_and_no_output(tmp_path, arguments, message):
     assert (ran.status, ran.out) == (2, "")
     assert message in ran.err
     assert [path.name for path in tmp_path.iterdir()] == ["whole.png"]
+
+
+def test_many_puzzles_get_a_line_each_and_a_bad_one_stops_no_other(tmp_path):
+    truths = [
+        json.loads(succeed("scramble", "whole.png", "--grid", "6x8", "--seed", n, "--out", f"{n}.png", "--json").out)
+        for n in range(2)
+    ]
+    ran = cli("solve", "0.png", "gone.png", "1.png", "--model", "gallagher", "--json")
+    first, failed, second = map(json.loads, ran.out.splitlines())
+    assert [first["slots"], second["slots"]] == [truth["slots"] for truth in truths]
+    assert (ran.status, failed["source"], "gone.png" in failed["error"]) == (2, "gone.png", True)
+    assert len(list(tmp_path.iterdir())) == 3
+    succeed("solve", "0.png", "1.png", "--model", "gallagher", "--out", "solved")
+    np.testing.assert_array_equal(Image.open("solved/1.png"), WHOLE)
+    assert "overwrite" in cli("solve", "0.png", "1.png", "--out", ".").err
+
+
+@pytest.mark.parametrize("option", ["--out", "--positions", "--animation"])
+@pytest.mark.parametrize("target", ["tiles/0.png", "tiles/solved.png", "link/deeper/solved.png"])
+def test_nothing_is_written_among_the_tiles(tmp_path, option, target):
+    (tmp_path / "tiles").mkdir()
+    (tmp_path / "link").symlink_to("tiles")
+    for index, piece in enumerate(puzzle("2x2").given.elements):
+        Image.fromarray(piece).save(f"tiles/{index}.png")
+    before = {path: path.read_bytes() for path in tmp_path.glob("tiles/*")}
+    assert "among the tiles" in cli("solve", "tiles", "--json", option, target).err
+    assert {path: path.read_bytes() for path in tmp_path.glob("tiles/*")} == before
+
+
+def test_the_animation_runs_from_the_input_to_the_picture():
+    succeed("scramble", "whole.png", "--grid", "6x8", "--out", "mixed.png")
+    succeed("solve", "mixed.png", "--json", "--animation", "steps.png")
+    frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(Image.open("steps.png"))]
+    for frame, expected in ((frames[0], "mixed.png"), (frames[-1], "whole.png")):
+        difference = np.asarray(frame, float) - Image.open(expected).convert("RGB").resize(frame.size)
+        assert abs(difference).mean(0).max() < 25  # so no column is a line

@@ -1,3 +1,4 @@
+import io
 import json
 import random
 
@@ -40,6 +41,15 @@ def test_order_takes_several_texts_lists_and_pins(corpus, tmp_path):
     assert "text 2 has only one sentence" in warned
 
 
+@pytest.mark.parametrize("named", [[], ["-"]])
+def test_order_reads_json_lines_from_standard_input(corpus, monkeypatch, named):
+    sets = [[TEXT[index] for index in ORDER if index < size] for size in [5, 3, 4] * 6]
+    piped = "".join(json.dumps({"sentences": one}) + "\n" for one in sets)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    ran = succeed("order", *named, "--model", corpus.model("sentences/cpu"), "--json", "seed=1")
+    assert [json.loads(line)["ordered"] for line in ran.out.splitlines()] == [TEXT[: len(one)] for one in sets]
+
+
 @pytest.mark.parametrize(("header", "form"), [("", "{}\t{}"), ("image,caption\n", '"{}","{}"')])
 def test_order_reads_images_with_captions(corpus, tmp_path, header, form):
     for index in ORDER:
@@ -55,7 +65,7 @@ def test_order_reads_images_with_captions(corpus, tmp_path, header, form):
 def test_pages_come_from_the_named_columns_of_a_table(tmp_path):
     page(0).save(tmp_path / "a.png")
     text = 'Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n'
-    ((shown, (image, caption)),) = read_pages(text, tmp_path / "story.csv")
+    ((shown, (image, caption), _),) = read_pages(text, tmp_path / "story.csv")
     assert (shown, image.size, caption) == ("a.png One; two three", page(0).size, "One; two\nthree")
 
 

@@ -1,42 +1,20 @@
 """Needs two nodes that share this machine's temporary folder; local-slurm.sh makes such a cluster."""
 
+import os
 import re
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 import torch
 
 import posdiff
 from launching import assert_same_run
+from posdiff.config.loading import as_yaml, load_run_config
 from posdiff.io.run_folder import RunFolder
-from support import ROOT, wait_for
+from submitting import field, finished_log, slurm, submitted
+from support import BIN, ROOT, shell_blocks, wait_for
 
 pytestmark = pytest.mark.slurm
-
-
-def slurm(*command, cwd=None):
-    return subprocess.run(list(map(str, command)), cwd=cwd, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def field(job, name):
-    return re.search(rf"\b{name}=(\S+)", slurm("scontrol", "show", "job", job))[1]
-
-
-@contextmanager
-def submitted(folder, flags, script, arguments):
-    job = slurm("sbatch", "--parsable", *flags.split(), ROOT / "slurm" / script, *arguments, cwd=folder)
-    try:
-        yield job
-    finally:
-        subprocess.run(["scancel", job], check=False, capture_output=True)
-
-
-def finished_log(folder, job):
-    wait_for(lambda: field(job, "JobState") in ("COMPLETED", "FAILED", "CANCELLED"), 400, pause=0.5)
-    log = (folder / f"slurm-{job}.out").read_text()
-    assert field(job, "JobState") == "COMPLETED", log
-    return log
 
 
 def test_a_warned_job_saves_requeues_and_ends_with_the_weights_of_an_unbroken_one(corpus, tmp_path):
@@ -59,11 +37,11 @@ def test_a_warned_job_saves_requeues_and_ends_with_the_weights_of_an_unbroken_on
 def test_the_other_scripts_run_to_the_end_side_by_side(corpus, tmp_path):
     with (
         submitted(
-            tmp_path, "--gres=gpu:2 --cpus-per-gpu=1", "sentences.sh", [*corpus.text_run(), "train.steps=3", "out=a b"]
+            tmp_path, "--nodes=2 --gpus=3", "sentences.sh", [*corpus.text_run(), "train.steps=3", "out=a b"]
         ) as text,
         submitted(tmp_path, "--ntasks=1", "story.sh", [*corpus.story_run(), "train.steps=3", "out=story"]) as story,
     ):
-        assert "2 rank(s)" in finished_log(tmp_path, text)
+        assert "3 rank(s)" in finished_log(tmp_path, text)
         assert "1 rank(s)" in finished_log(tmp_path, story)
     assert [posdiff.load(tmp_path / run).task.kind for run in ("a b", "story")] == ["sentences", "story"]
 
@@ -75,3 +53,21 @@ def test_a_job_whose_gpus_cannot_be_used_fails_and_says_why(corpus, tmp_path, mo
         wait_for(lambda: field(job, "JobState") == "FAILED", pause=0.5)
     assert "SLURM gave this job GPUs" in (tmp_path / f"slurm-{job}.out").read_text()
     assert not (tmp_path / "run").exists()
+
+
+def test_the_guides_sweep_ends_in_a_row_for_each_rate(corpus, tmp_path):
+    (sweep,) = (block for block in shell_blocks("docs/clusters.md") if "--array" in block)
+    (tmp_path / "sweep.yaml").write_text(as_yaml(load_run_config([*corpus.puzzle_run(), "train.steps=2"])))
+    (tmp_path / "slurm").symlink_to(ROOT / "slurm")
+    (tmp_path / "shards").mkdir()
+    (tmp_path / "shards/val").symlink_to(corpus.puzzles)
+    env = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    table = subprocess.check_output(["bash", "-euc", sweep], cwd=tmp_path, env=env, text=True, timeout=600)
+    assert re.findall(r"runs/lr(\S+)-seed\\\* \(3 seeds\)", table) == ["1e-3", "4e-3"]
+
+
+def test_a_time_limit_that_leaves_no_time_for_progress_is_not_requeued(corpus, tmp_path):
+    stuck = [*corpus.puzzle_run(), "data.allow_pipe=true", "data.val=null", "data.train=pipe:sleep 200", "out=run"]
+    with submitted(tmp_path, "--time=5", "puzzle.sh", stuck) as job:
+        assert "give a longer --time" in finished_log(tmp_path, job, "FAILED")
+        assert field(job, "Restarts") == "0"

@@ -2,8 +2,10 @@ import pytest
 
 from posdiff import InputError, registry
 from posdiff.config.loading import BUNDLED, as_yaml, load_run_config
+from posdiff.config.reference import reference
 from posdiff.core.grid import Grid
 from posdiff.solver import load
+from support import ROOT
 
 
 @pytest.mark.parametrize("path", sorted(BUNDLED.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -81,3 +83,25 @@ def test_each_setting_that_another_kind_resets_is_named(caplog):
     caplog.clear()
     load_run_config(["puzzle/transformer", "train.lr=1"])
     assert not caplog.messages
+
+
+def test_a_data_key_that_a_shell_repeated_is_a_list_and_any_other_is_warned_of(caplog):
+    config = load_run_config(["data.train=a/0.tar", "data.train=a/1.tar", "train.lr=1", "train.lr=2"])
+    assert (config.data.train, config.train.lr) == (("a/0.tar", "a/1.tar"), 2)
+    assert caplog.messages[-1] == "train.lr is given more than once, so 2 replaces 1"
+
+
+def test_keys_and_slurms_numbers_expand_in_values(monkeypatch):
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "7")
+    config = load_run_config(["out=runs/${train.lr}-${seed}", "seed=${SLURM_ARRAY_TASK_ID}", "train.lr=3e-4"])
+    assert (config.out, config.seed) == ("runs/3e-4-7", 7)
+    config = load_run_config(["data.train=['a-${seed}', 'pipe:cat ${HOME}/b']"])
+    assert config.data.train == ("a-0", "pipe:cat ${HOME}/b")
+    monkeypatch.delenv("SLURM_ARRAY_TASK_ID")
+    for argument, message in (("seed=${SLURM_ARRAY_TASK_ID}", "sbatch --array"), ("out=${out}", "refers to itself")):
+        with pytest.raises(InputError, match=message):
+            load_run_config([argument])
+
+
+def test_the_reference_of_keys_is_that_of_the_code():
+    assert (ROOT / "docs/config.md").read_text("utf-8") == reference() + "\n", "run make docs"

@@ -49,7 +49,12 @@ def test_intervals_match_scipy_and_widen_for_groups():
     assert found[1:] == pytest.approx(wanted.confidence_interval, abs=0.02)
     repeated = estimate(list(map(Score, values.repeat(4))), [str(index // 4) for index in range(800)])
     assert repeated == pytest.approx(found)
-    assert estimate([Score(1.0)] * 20, list(map(str, range(20)))) == pytest.approx((1, 0.839, 1), abs=1e-3)
+
+
+def test_the_kind_of_interval_follows_the_metric_and_not_its_values():
+    scores, groups = order_scores(np.arange(5), np.arange(5)), list(map(str, range(20)))
+    assert estimate([scores["pmr"]] * 20, groups) == pytest.approx((1, 0.839, 1), abs=1e-3)
+    assert estimate([scores["acc"]] * 20, groups) == (1, 1, 1)
 
 
 def test_a_shifted_puzzle_keeps_its_neighbours_and_a_turned_one_is_right():

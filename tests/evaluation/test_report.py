@@ -1,7 +1,11 @@
+import json
 import re
 import shutil
 
 from posdiff.config.loading import as_yaml, load_run_config
+from posdiff.evaluation.entrant import Entrant
+from posdiff.evaluation.report.curves import _panels
+from posdiff.evaluation.report.findings import examine
 from posdiff.evaluation.report.words import typical_words
 from support import ROOT, succeed
 
@@ -28,7 +32,38 @@ def test_report_is_one_page_in_which_users_text_stays_text(corpus, tmp_path):
     assert "<b>" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7 * 7 }}" in page
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
-    assert "<td>3x4</td><td>11</td>" in page
+    assert "shuffles of 11 samples" in page
+    assert "<th>3x4 direct %</th>" in page
+
+
+def test_a_report_says_how_runs_differ_and_keeps_unlike_losses_apart(corpus, tmp_path):
+    runs = {"a": [], "b": ["train.lr=0.5"], "c": ["method.loss=mse"]}
+    for name, changes in runs.items():
+        shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path / name, ignore=shutil.ignore_patterns("[!m]*"))
+        (tmp_path / name / "config.yaml").write_text(as_yaml(load_run_config([*corpus.puzzle_run(), *changes])))
+        (tmp_path / name / "metrics.jsonl").write_text('{"step": 1, "loss": 2}\n{"step": 1, "val_score": 1}\n')
+    entrants = [Entrant(tmp_path / name) for name in runs] + [Entrant("random")]
+    (findings,) = examine(entrants, None, ["task.grids=3x3"], 4, None)
+    assert findings.differences == {
+        "method.loss": ["robust", "robust", "mse", ""],
+        "train.lr": ["0.004", "0.5", "0.004", ""],
+    }
+    losses = [[row for row, _ in curves] for panel, curves in _panels(findings).items() if not panel.is_score]
+    assert losses == [[0, 1], [2]]
+    shown = [exhibit for exhibits in findings.examples.values() for exhibit in exhibits]
+    assert {len(exhibit.views) for exhibit in shown} == {1 + len(entrants)}
+
+
+def test_a_perfect_solve_is_never_among_the_worst(corpus, tmp_path):
+    sizes = [3 + index % 3 for index in range(30)]
+    (tmp_path / "right.jsonl").write_text("".join(json.dumps({"slots": list(range(size))}) + "\n" for size in sizes))
+    (findings,) = examine([Entrant(tmp_path / "right.jsonl")], str(corpus.sentences), [], 30, None)
+    assert list(findings.examples) == ["Best"]
+
+
+def test_contractions_stay_whole():
+    words = typical_words([["he could n't", "she couldn’t", "it 's so"]] * 4)
+    assert {word for own in words for word, _ in own} == {"he", "she", "couldn't", "it's", "so"}
 
 
 def test_typical_words_are_those_of_their_position():

@@ -29,6 +29,7 @@ def sideways(kind):
     return saved(CLEAN.transpose(Image.Transpose.ROTATE_90), kind, exif=exif)
 
 
+AVIF = saved(CLEAN, "AVIF")
 FORMS = {
     "exif": (sideways("PNG"), CLEAN),
     "exif tiff": (sideways("TIFF"), CLEAN),
@@ -64,19 +65,32 @@ def test_a_cut_file_is_named():
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
-@given(
-    st.sampled_from(["alpha", "palette", "webp", "16-bit png"]), st.integers(0, 2000), st.binary(min_size=1, max_size=8)
-)
+@given(st.sampled_from([*FORMS, "avif"]), st.integers(0, 2000), st.binary(min_size=1, max_size=8))
 def test_damage_gives_a_picture_or_our_error(form, place, junk):
-    data = FORMS[form][0]
+    data = AVIF if form == "avif" else FORMS[form][0]
+    place %= len(data)
     with contextlib.suppress(InputError):
         assert read_image(data[:place] + junk + data[place + len(junk) :], form).mode == "RGB"
 
 
-def test_finds_nested_images_in_natural_order_without_litter(tmp_path):
+def test_finds_nested_images_in_natural_order_without_litter(tmp_path, caplog):
     wanted = ["2.png", "10.JPG", "a.b. é.webp", "deep/er/x.TIFF"]
-    for name in [*wanted, ".DS_Store", "._2.png", "Thumbs.db", "__MACOSX/2.png", ".thumbs/2.png", "notes.txt"]:
+    for name in [*wanted, ".DS_Store", "._2.png", "Thumbs.db", "__MACOSX/2.png", ".thumbs/2.png", "a.HEIC", "b.heic"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "deep/loop").symlink_to(tmp_path)
     assert [path.relative_to(tmp_path).as_posix() for path in find_images(tmp_path)] == wanted
+    assert "2 .heic, 1 .db; convert HEIC" in caplog.text
+
+
+def test_a_corrupt_avif_is_named():
+    start = AVIF.index(b"mdat") + 4
+    with pytest.raises(InputError, match=r"bad\.avif"):
+        read_image(AVIF[:start] + bytes(len(AVIF) - start), "bad.avif")
+
+
+def test_a_mistyped_exif_tag_does_not_keep_a_picture_from_being_turned():
+    orientation, resolution_as_text = struct.pack("<HHII", 0x0112, 3, 1, 6), struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + orientation + resolution_as_text + bytes(4)
+    data = saved(CLEAN.transpose(Image.Transpose.ROTATE_90), "PNG", exif=exif)
+    np.testing.assert_array_equal(read_image(data, "odd.png"), CLEAN)

@@ -1,9 +1,11 @@
 import json
 import shutil
+import signal
 
 import pytest
 from PIL import Image
 
+from posdiff.io.pack import writer
 from posdiff.io.shards import metadata, name_of
 from posdiff.io.sources import open_source
 from support import cli, page, succeed
@@ -68,6 +70,12 @@ def test_a_failure_leaves_nothing_behind(pictures, tmp_path, options, message):
     ran = cli("pack", "puzzle", pictures, "--out", tmp_path / "new/out", *options)
     assert ran.status == 2
     assert message in ran.err
+    assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
+
+
+def test_term_leaves_nothing_behind(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "write_manifest", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert cli("pack", "puzzle", pictures, "--out", tmp_path / "out").status == 128 + signal.SIGTERM
     assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
 
 

@@ -1,15 +1,11 @@
-import http.server
 import json
 import pickle
 import shutil
-import threading
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 from posdiff import InputError
-from posdiff.io import fetch
 from posdiff.io.images import encode_image
 from posdiff.io.shards import name_of, write_shard
 from posdiff.io.sources import open_source
@@ -87,28 +83,3 @@ def test_manifests_that_cannot_be_followed(shards, old, new, message):
     (shards / "manifest.json").write_text((shards / "manifest.json").read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         names(shards)
-
-
-def test_downloads_are_retried_but_not_found_is_final(shards, monkeypatch):
-    requests = []
-
-    class Flaky(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(self.path)
-            if "gone" in self.path or requests.count(self.path) > 2:
-                return super().do_GET()
-            self.send_response(503 if requests.count(self.path) == 1 else 200)
-            self.send_header("Content-Length", "1000")  # and then nothing comes
-            return self.end_headers()
-
-    monkeypatch.setattr(fetch, "FIRST_PAUSE", 0)
-    with http.server.HTTPServer(("127.0.0.1", 0), partial(Flaky, directory=shards)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        try:
-            assert names(url) == names(f"{url}/shard-00000{{0,1,2}}.tar") == NAMES
-            with pytest.raises(InputError, match=r"gone\.tar.*404"):
-                names(f"{url}/gone.tar")
-        finally:
-            server.shutdown()
-    assert requests.count("/gone.tar") == 1

@@ -15,10 +15,12 @@ from posdiff import InputError
 from posdiff.config.loading import load_run_config
 from posdiff.diffusion.positional import Positional
 from posdiff.io.console import show_notes
+from posdiff.nn.hardware import tune_process
 from posdiff.training.cluster import Cluster
 from posdiff.training.engine import Engine
 from posdiff.training.session import train
 from posdiff.training.stopping import Stopped, StopRequest
+from posdiff.training.watchdog import Watchdog
 
 
 def run(case, cluster):
@@ -43,7 +45,7 @@ def run(case, cluster):
         patches.enter_context(patch.object(Engine, "step", step))
         patches.enter_context(patch.object(Positional, "forward", forward))
         try:
-            train(load_run_config(case["arguments"]), cluster, stop)
+            train(load_run_config(case["arguments"]), cluster, Watchdog(cluster.rank, cluster.ranks, 600, stop))
         except (InputError, Stopped) as error:
             return str(error)
     return "finished"
@@ -52,6 +54,7 @@ def run(case, cluster):
 if __name__ == "__main__":
     show_notes()
     cluster = Cluster.join()
+    tune_process()
     results = {name: run(case, cluster) for name, case in json.loads(Path(sys.argv[-2]).read_text()).items()}
     if cluster.leads:
         Path(sys.argv[-1]).write_text(json.dumps(results))

@@ -4,14 +4,18 @@ import os
 import random
 import signal
 import subprocess
+import threading
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
+import pytest
 
 from launching import assert_same_run, checkpoints, deepspeed
 from posdiff.io.run_folder import RunFolder
-from support import BIN, ROOT, wait_for
+from posdiff.training.stopping import HANG_STATUS
+from serving import serving
+from support import BIN, ROOT, free_port, wait_for
 
 ALONE = [BIN / "posdiff", "train"]
 
@@ -85,3 +89,51 @@ def test_stopping_deepspeed_saves_and_leaves_no_orphan_and_a_dead_rank_ends_the_
         assert second.stderr.endswith(f"error: another job is writing to {run}\n")
         next(member for member in family if "--local_rank=1" in member.cmdline()).kill()
     assert process.returncode != 0
+
+
+@pytest.mark.parametrize("frozen", [0, 1])
+def test_a_frozen_rank_is_named_and_the_other_gives_up(corpus, tmp_path, frozen):
+    """Rank 0 also hosts the store that heartbeats go through."""
+    run, port = tmp_path / "run", free_port()
+    endless = arguments(corpus, run, "train.steps=1000000", "data.workers=1", "train.timeout=24")
+
+    def command(rank):
+        place = [f"RANK={rank}", "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", f"MASTER_PORT={port}", "DS_ACCELERATOR=cpu"]
+        return ["env", *place, "GLOO_SOCKET_IFNAME=lo", *ALONE, *endless]
+
+    other = psutil.Popen(command(frozen), start_new_session=True)
+    try:
+        with training(command(1 - frozen), run) as (process, _):
+            other.suspend()
+            if frozen:
+                wait_for(lambda: "has been waiting" in run.with_suffix(".log").read_text())
+                process.terminate()
+    finally:
+        os.killpg(other.pid, signal.SIGKILL)
+        other.wait()
+    verdict = "stopping without a save" if frozen else "giving up after train.timeout=24"
+    assert f" s for rank {frozen}, which does not answer; {verdict}" in run.with_suffix(".log").read_text()
+    assert process.returncode == (128 + signal.SIGTERM if frozen else HANG_STATUS)
+
+
+def test_a_stalled_server_does_not_delay_a_stop(corpus, tmp_path):
+    run, stall, stalled, over = tmp_path / "run", threading.Event(), threading.Event(), threading.Event()
+
+    def respond(request):
+        if stall.is_set():
+            stalled.set()
+            return over.wait()
+        return request.reply(200, (corpus.puzzles / request.path[1:]).read_bytes())
+
+    with serving(respond) as url:
+        endless = arguments(corpus, run, "train.steps=1000000", f"data.train={url}", "data.workers=0")
+        try:
+            with training([*ALONE, *endless], run) as (process, _):
+                stall.set()
+                assert stalled.wait(60)
+                process.terminate()
+        finally:
+            over.set()
+    log = run.with_suffix(".log").read_text()
+    assert f"stopped by SIGTERM and saved at step {last_step(run)}" in log
+    assert "trying again" not in log

@@ -17,11 +17,11 @@ from posdiff.evaluation.evaluator import headline, solve_source, summarise
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.shards import write_shard
 from posdiff.io.sources import open_source
-from posdiff.training.cluster import Place, trains_on_gpus
+from posdiff.training.cluster import Cluster, Place, trains_on_gpus
 from posdiff.training.resume import newest_sound, read_checkpoint
 from support import ROOT
 
-EXAMPLE = ROOT / "examples/frames"
+EXAMPLE, METHODS = ROOT / "examples/frames", ROOT / "examples/methods"
 
 
 def falling_ball(rng):
@@ -32,14 +32,15 @@ def falling_ball(rng):
     return buffer.getvalue()
 
 
-def install_example(folder):
-    """What pip would write for its entry points."""
-    (info := folder / "posdiff_frames-0.1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: posdiff-frames\nVersion: 0.1.0\n")
-    groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
-    (info / "entry_points.txt").write_text(
-        "".join(f"[{group}]\nframes = {own['frames']}\n" for group, own in groups.items())
-    )
+def install_examples(folder):
+    """What pip would write for their entry points."""
+    for example in (EXAMPLE, METHODS):
+        project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
+        (info := folder / f"posdiff_{example.name}-0.1.0.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: 0.1.0\n")
+        with (info / "entry_points.txt").open("w") as file:
+            for group, own in project["entry-points"].items():
+                print(f"[{group}]", *(f"{name} = {target}" for name, target in own.items()), sep="\n", file=file)
     rng = np.random.default_rng(0)
     for split in ("train", "val"):
         write_shard(
@@ -55,7 +56,7 @@ def launched(corpus, tmp_path_factory):
     shutil.copytree(corpus.puzzles, folder / "altered")
     data = (shard := folder / "altered/shard-000002.tar").read_bytes()
     shard.write_bytes(data[:5000] + bytes([data[5000] ^ 1]) + data[5001:])
-    install_example(folder)
+    install_examples(folder)
 
     def case(out, *more, **events):
         return {"arguments": [*corpus.puzzle_run(), "train.steps=6", f"out={out}", *more], **events}
@@ -89,8 +90,10 @@ def launched(corpus, tmp_path_factory):
         "muon stop": case("muon-parts", *batch_norm, "train.optimiser=muon", stop_at=3),
         "muon resume": case("muon-parts", *batch_norm, "train.optimiser=muon"),
         "frames": {"arguments": [str(EXAMPLE / "frames.yaml")]},
+        "ranker": {"arguments": [str(EXAMPLE / "frames.yaml"), "method.kind=ranker", "denoiser=null", "out=ranker"]},
+        "deep set": {"arguments": [str(EXAMPLE / "frames.yaml"), "denoiser.kind=deep_set", "out=deep-set"]},
     }
-    return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}:{ROOT}:{ROOT}/kernels")
+    return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}:{METHODS}:{ROOT}:{ROOT}/kernels")
 
 
 def test_a_run_folder_holds_the_best_model_its_logs_and_two_checkpoints(launched):
@@ -196,12 +199,39 @@ def test_another_package_adds_a_kind_of_set(launched):
     assert last["val_score"] > 0.9
 
 
+@pytest.mark.parametrize("run", ["ranker", "deep-set"])
+def test_another_package_adds_a_trained_method_and_a_denoiser(launched, run):
+    assert RunFolder(launched.folder / run).rows()[-1]["val_score"] > 0.9
+
+
+def test_another_package_adds_a_rule(launched, monkeypatch):
+    for folder in (launched.folder, METHODS):
+        monkeypatch.syspath_prepend(folder)
+    (rule := launched.folder / "rule.yaml").write_text("task: {kind: sentences}\nmethod: {kind: shortest_first}")
+    assert posdiff.load(rule).solve(["ccc", "a", "bb"]).slots.tolist() == [2, 0, 1]
+
+
 def test_slurm_tasks_map_to_ranks_gpus_and_threads():
     env = {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_TASKS_PER_NODE": "4(x2)"}
     place = Place.from_environment(env)
     assert place == (5, 8, 1, 4)
     assert (place.gpu(visible=4), place.gpu(visible=1), place.threads(env, cores=32)) == (1, 0, 8)
     assert Place.from_environment({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) == Place()
+    uneven = env | {"SLURM_STEP_TASKS_PER_NODE": "3(x2),2", "SLURM_NODEID": "2"}
+    assert Place.from_environment(uneven).local_ranks == 2
+    mpi = {
+        f"OMPI_COMM_WORLD_{name}": str(n)
+        for name, n in {"RANK": 3, "SIZE": 4, "LOCAL_RANK": 1, "LOCAL_SIZE": 2}.items()
+    }
+    assert Place.from_environment(env | mpi) == (3, 4, 1, 2)
+
+
+def test_a_launcher_that_names_no_meeting_place_is_refused_with_the_reason(monkeypatch):
+    for name, value in {"RANK": "1", "WORLD_SIZE": "2", "DS_ACCELERATOR": "cpu"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+    with pytest.raises(posdiff.InputError, match=r"MASTER_ADDR.*--launcher slurm.*\.deepspeed_env"):
+        Cluster.join()
 
 
 @pytest.mark.parametrize("granted", [{"SLURM_GPUS_ON_NODE": "2"}, {"SLURM_STEP_GPUS": "0"}, {"SLURM_JOB_GPUS": "0,1"}])

@@ -1,94 +1,105 @@
-"""Scores a run's model afresh, and keeps what the page shows."""
+"""Scores the entrants afresh, and keeps what the page shows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from PIL import Image
+import numpy as np
 
-from posdiff.config.loading import load_run_config
-from posdiff.core.errors import InputError
+from posdiff.config.loading import flattened
+from posdiff.core.errors import InputError, without_secrets
+from posdiff.core.sets import Solution
 from posdiff.core.task import Task
-from posdiff.evaluation.evaluator import Outcome, Solved, solve_source, summarise
-from posdiff.evaluation.feature_cache import with_features
-from posdiff.evaluation.figures import before_and_after
-from posdiff.evaluation.intervals import Estimate, estimate
+from posdiff.evaluation.comparison import Row, compared, sittings
+from posdiff.evaluation.entrant import Entrant, Exam, set_exam
+from posdiff.evaluation.evaluator import Outcome
+from posdiff.evaluation.report.gallery import Exhibit, Sheet, exhibits
 from posdiff.evaluation.report.words import typical_words
-from posdiff.io.run_folder import RunFolder
-from posdiff.io.sources import open_source
-from posdiff.solver import load
-
-_EXAMPLES = 2
-
-
-class Shown(NamedTuple):
-    title: str
-    picture: Image.Image | None
-    lines: list[tuple[int, str]]  # in predicted order, each with its true place
 
 
 @dataclass(frozen=True)
 class Findings:
-    name: str
+    """Of the entrants that sat one exam."""
+
+    task: Task
     scored_on: str
-    headline: str
-    rows: list[dict[str, Any]]
-    summary: dict[str, dict[str, Any]]
-    by_size: dict[int, Estimate]
-    examples: dict[str, list[Shown]]
-    words: list[list[tuple[str, float]]]
+    samples: int
+    rows: list[Row]
+    differences: dict[str, list[str]]  # by key, each row's value
+    by_size: list[dict[int, float]]  # for each row, its headline score
+    examples: dict[str, list[Exhibit]]
+    words: list[list[tuple[str, float]]]  # of the best row
+    words_of: str
 
 
-def examine(run: Path, shards: str | None, limit: int, device: str | None) -> Findings:
-    folder = RunFolder(run)
-    if not folder.config.is_file():
-        raise InputError(f"{run} is not a run folder: it has no {folder.config.name}")
-    names = (shards,) if shards else load_run_config([str(folder.config)]).data.val
-    if not names:
-        raise InputError(f"{run} was trained without data.val; name shards to score it on with --shards")
-    solver = load(folder.path, device=device)
-    task = solver.task
-    source = with_features(open_source(names, task.kind).first(limit), task, solver.method.frozen())
+def examine(
+    entrants: Sequence[Entrant], shards: str | None, overrides: Sequence[str], limit: int, device: str | None
+) -> list[Findings]:
+    """Without `shards`, runs are scored on their validation data, and the other entrants on the first run's."""
+    own_data = [entrant.run.data if entrant.run and entrant.run.data.val else None for entrant in entrants]
+    if not shards and not any(own_data):
+        raise InputError(f"{entrants[0].name} is no run with data.val; name shards to score it on with --shards")
+    groups = defaultdict(list)
+    for entrant, data in zip(entrants, own_data, strict=True):
+        data = data or next(filter(None, own_data), None)
+        groups[(data.val or (), data.image_key) if data and not shards else ((str(shards),), None)].append(entrant)
+    findings = []
+    for (names, image_key), group in groups.items():
+        changes = [*([f"data.image_key={image_key}"] if image_key else []), *overrides]
+        exam = set_exam(group, names, changes, limit, pipes=False)
+        findings.append(_examine(group, exam, changes, device, without_secrets(", ".join(names))))
+    return findings
 
-    outcomes, texts, extremes = [], [], list[Solved]()
-    for solved in solve_source(solver, source, limit):
-        outcomes.append(solved.outcome)
-        if isinstance(lines := task.show(solved.example.given, solved.solution), list):
-            texts.append(lines)
-        extremes = sorted(
-            [*extremes, solved], key=lambda one: (one.outcome.scores[task.headline].value, one.outcome.size)
-        )
-        del extremes[_EXAMPLES:-_EXAMPLES]
-    examples = {"Best": extremes[::-1][:_EXAMPLES], "Worst": extremes[:_EXAMPLES]}
+
+def _examine(entrants: list[Entrant], exam: Exam, overrides: list[str], device: str | None, data: str) -> Findings:
+    sheets, texts, task = list[Sheet](), list[list[list[str]]](), exam.task
+    for sitting in sittings(entrants, exam, overrides, device):
+        sheets.append({})
+        texts.append([])
+        for outcome, example, solution in sitting:
+            sheets[-1][outcome.index, outcome.case] = outcome, _without_path(solution)
+            if isinstance(lines := task.show(example.given, solution), list):
+                texts[-1].append(lines)
+    outcomes = [[outcome for outcome, _ in sheet.values()] for sheet in sheets]
+    rows = compared(entrants, outcomes, task)
+    members = [[entrants.index(entrant) for entrant in row.entrants] for row in rows]
+    leader = max(
+        range(len(rows)), key=lambda at: sum(rows[at].cells[case, task.headline].mean for case in rows[at].seconds)
+    )
     return Findings(
-        str(run),
-        ", ".join(names),
-        task.headline,
-        folder.rows(),
-        summarise(outcomes),
-        _by_size(outcomes, task.headline),
-        {label: [_shown(task, solved) for solved in chosen] for label, chosen in examples.items()},
-        typical_words(texts) if texts else [],
+        task,
+        data,
+        len({index for index, _ in sheets[0]}),
+        rows,
+        _differences(rows),
+        [_by_size([outcome for at in own for outcome in outcomes[at]], task.headline) for own in members],
+        exhibits(exam, {entrants[own[0]].name: sheets[own[0]] for own in members}),
+        typical_words(texts[members[leader][0]]) if any(texts) else [],
+        rows[leader].entrants[0].name,
     )
 
 
-def _by_size(outcomes: list[Outcome], metric: str) -> dict[int, Estimate]:
+def _without_path(solution: Solution) -> Solution:
+    return replace(solution, path=None)
+
+
+def _by_size(outcomes: list[Outcome], metric: str) -> dict[int, float]:
     sized = defaultdict(list)
     for outcome in outcomes:
-        sized[outcome.size].append(outcome)
+        sized[outcome.size].append(outcome.scores[metric].value)
+    return {size: float(np.mean(values)) for size, values in sorted(sized.items())}
+
+
+def _differences(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """The keys that several rows have, with other values."""
+    settings: list[dict[str, Any]] = []
+    for first in (row.entrants[0] for row in rows):
+        config = first.run or (first.configs[0] if len(first.configs) == 1 and first.parameters else None)
+        settings.append(flattened(config.model_dump(mode="json", exclude={"out"})) if config else {})
+    keys = dict.fromkeys(key for own in settings for key in own)
     return {
-        size: estimate([one.scores[metric] for one in own], [one.group for one in own])
-        for size, own in sorted(sized.items())
+        key: [without_secrets(str(own.get(key, ""))) for own in settings]
+        for key in keys
+        if len({str(own[key]) for own in settings if key in own}) > 1
     }
-
-
-def _shown(task: Task, solved: Solved) -> Shown:
-    outcome, example, solution = solved
-    title = f"{outcome.name}, {outcome.size} elements: {task.headline} {outcome.scores[task.headline].value:.2f}"
-    view = before_and_after(task, example.given, solution)
-    if isinstance(view, Image.Image):
-        return Shown(title, view, [])
-    return Shown(
-        title, None, list(zip((example.answer.slots[solution.slots.argsort()] + 1).tolist(), view, strict=True))
-    )

@@ -3,62 +3,60 @@
 import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
 from PIL import Image
 
 from posdiff.core.errors import InputError
+from posdiff.evaluation.comparison import Row
+from posdiff.evaluation.entrant import Entrant
+from posdiff.evaluation.report.curves import charts
 from posdiff.evaluation.report.findings import Findings
-from posdiff.evaluation.summaries import describe_estimate
-from posdiff.io.charts import rendered
-from posdiff.io.images import encode_image
+from posdiff.evaluation.tables import Entry, entries
+from posdiff.io.images import encode_image, opaque
 from posdiff.io.staging import write_text
 
-
-def _data_url(data: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+_EXAMPLE_SIDE = 560
 
 
-def _inline(picture: Image.Image) -> str:
-    picture = picture.convert("RGB")
-    picture.thumbnail((1000, 1000))
-    return _data_url(encode_image(picture, "jpg", quality=88), "jpeg")
+def _inline(picture: Image.Image, ending: str = "jpeg") -> str:
+    if ending == "jpeg":
+        picture = opaque(picture).copy()
+        picture.thumbnail((_EXAMPLE_SIDE, _EXAMPLE_SIDE))
+    return f"data:image/{ending};base64,{base64.b64encode(encode_image(picture, ending, quality=88)).decode()}"
 
 
-def _charts(runs: Sequence[Findings]) -> str:
-    figure = Figure((12, 3.6), dpi=130, layout="constrained")
-    panels: Any = figure.subplots(1, 3)
-    handles = []
-    for index, run in enumerate(runs):
-        colour = f"C{index % 10}"
-        for axes, key, style in ((panels[0], "loss", "-"), (panels[1], "val_score", "o-")):
-            rows = [row for row in run.rows if row.get(key) is not None]
-            (line,) = axes.plot([row["step"] for row in rows], [row[key] for row in rows], style, color=colour)
-        handles.append(line)
-        panels[2].plot(list(run.by_size), [one.mean for one in run.by_size.values()], "o-", color=colour)
-        for size, one in run.by_size.items():
-            if one.low is not None:
-                panels[2].vlines(size, one.low, one.high, color=colour, alpha=0.5)
-    metric = " / ".join(dict.fromkeys(run.headline for run in runs))
-    titles = ("Training loss", f"Validation {metric}", f"{metric} by set size")
-    for axes, title, label in zip(panels, titles, ("step", "step", "elements"), strict=True):
-        axes.set(title=title, xlabel=label)
-        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-        axes.grid(alpha=0.25)
-    for text in figure.legend(handles, [run.name for run in runs], loc="outside lower center", ncols=4).get_texts():
-        text.set_parse_math(False)
-    return _data_url(encode_image(rendered(figure), "png"), "png")
+def _what_it_is(entrant: Entrant) -> str:
+    if entrant.predictions:
+        return "A file of predictions."
+    if len(entrant.configs) > 1:
+        return f"A vote of {', '.join(config.method.kind for config in entrant.configs)}."
+    words = entrant.configs[0].in_words() + (f"; {entrant.parameters:,} weights" if entrant.parameters else "")
+    if entrant.run and entrant.notes.get("step") is not None:
+        words += f", from step {entrant.notes['step']:,} of {entrant.run.train.steps:,}"
+    return f"{words}."
 
 
-def write_report(runs: Sequence[Findings], target: Path) -> None:
+def _tables(findings: Findings) -> list[list[list[Entry]]]:
+    """One for each case, so that none is too wide."""
+    metrics = list(dict.fromkeys(metric for _, metric in findings.rows[0].cells))
+
+    def only(row: Row, case: str) -> Row:
+        return row._replace(seconds={case: row.seconds[case]})
+
+    return [
+        entries([only(row, case) for row in findings.rows], [*metrics, "seconds"], findings.task.headline)
+        for case in findings.rows[0].seconds
+    ]
+
+
+def check_target(target: Path) -> None:
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the report is a web page, so its name must end in .html, not {target}")
+
+
+def write_report(sections: Sequence[Findings], overrides: Sequence[str], target: Path) -> None:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    metrics = {name: None for run in runs for result in run.summary.values() for name in result["metrics"]}
-    write_text(
-        target,
-        template.render(runs=runs, metrics=metrics, charts=_charts(runs), inline=_inline, describe=describe_estimate),
-    )
+    helpers = {"charts": charts, "inline": _inline, "tables": _tables, "what_it_is": _what_it_is}
+    write_text(target, template.render(sections=sections, overrides=overrides, **helpers))

@@ -8,6 +8,13 @@ POSITIONS = 5
 _WORDS = 12
 _LEAST_COUNT = 3
 _SMOOTHING = 5
+_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+_CUT_OFF = re.compile(r" (?=n't\b)| ?' ?(?=(?:t|s|d|m|re|ve|ll)\b)")  # as tokenisers leave "could n't" or "it 's"
+
+
+def _words(sentence: str) -> set[str]:
+    joined = _CUT_OFF.sub(lambda gap: gap[0].strip(), sentence.casefold().replace("’", "'"))
+    return {word for word in _WORD.findall(joined) if len(word) > 1}
 
 
 def typical_words(texts: Sequence[Sequence[str]]) -> list[list[tuple[str, float]]]:
@@ -16,7 +23,7 @@ def typical_words(texts: Sequence[Sequence[str]]) -> list[list[tuple[str, float]
     for sentences in texts:
         for rank, sentence in enumerate(sentences):
             position = round(rank / max(len(sentences) - 1, 1) * (POSITIONS - 1))
-            counts[position].update(set(re.findall(r"[^\W\d_]{2,}", sentence.casefold())))
+            counts[position].update(_words(sentence))
     overall = sum(counts, Counter[str]())
 
     def most_typical(own: Counter[str]) -> list[tuple[str, float]]:

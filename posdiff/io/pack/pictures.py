@@ -1,32 +1,43 @@
 """A folder of pictures as items."""
 
 import hashlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
 from posdiff.core.errors import InputError
 from posdiff.core.limits import MAX_RECORD_BYTES, MIN_PIECE_SIDE, check_limit
 from posdiff.io.console import log
-from posdiff.io.images import encode_image, find_images, read_image
+from posdiff.io.images import IMAGE_ENDINGS, encode_image, ending_of, find_images, read_image
 from posdiff.io.pack.item import Content, Dropped, Item
 
 
-def stored_picture(path: Path, max_side: int | None) -> tuple[str, bytes, str]:
+class Picture(NamedTuple):
+    """One that is no file."""
+
+    place: str
+    read: Callable[[], bytes]
+
+
+def stored_picture(source: Path | Picture, max_side: int | None) -> tuple[str, bytes, str]:
     """The ending, bytes and fingerprint of a picture. It is decoded here, so a bad file fails early."""
-    image = read_image(path)
+    name, held = (str(source), source) if isinstance(source, Path) else (f"in {source.place}", source.read())
+    image = read_image(held, name)
     if min(image.size) < MIN_PIECE_SIDE:
-        raise InputError(f"the image {path} is only {image.width}x{image.height} px")
+        raise InputError(f"the image {name} is only {image.width}x{image.height} px")
     fingerprint = hashlib.sha256(image.tobytes()).hexdigest()
     if max_side and max(image.size) > max_side:
         image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
         return "jpg", encode_image(image, "jpg"), fingerprint
-    check_limit(path.stat().st_size, MAX_RECORD_BYTES, f"bytes in {path}")
-    return path.suffix.lower()[1:], path.read_bytes(), fingerprint
+    check_limit(held.stat().st_size if isinstance(held, Path) else len(held), MAX_RECORD_BYTES, f"bytes of {name}")
+    data, ending = (held.read_bytes(), held.suffix.lower()[1:]) if isinstance(held, Path) else (held, "")
+    return ending if ending in IMAGE_ENDINGS else ending_of(data), data, fingerprint
 
 
-def _load(path: Path, max_side: int | None, skip_bad: bool) -> Content:
+def _load(path: Path | Picture, max_side: int | None, skip_bad: bool) -> Content:
     try:
         ending, data, fingerprint = stored_picture(path, max_side)
     except InputError as error:
@@ -37,7 +48,7 @@ def _load(path: Path, max_side: int | None, skip_bad: bool) -> Content:
     return Content({ending: data}, {}, fingerprint)
 
 
-def picture_item(path: Path, name: str, max_side: int | None, skip_bad: bool = False) -> Item:
+def picture_item(path: Path | Picture, name: str, max_side: int | None, skip_bad: bool = False) -> Item:
     return Item(name, name, partial(_load, path, max_side, skip_bad))
 
 

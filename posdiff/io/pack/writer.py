@@ -14,7 +14,7 @@ from posdiff.core.task import Record
 from posdiff.io.console import tracked
 from posdiff.io.pack.item import Content, Dropped, Item
 from posdiff.io.shards import Shard, write_manifest, write_shard
-from posdiff.io.staging import staged
+from posdiff.io.staging import check_free, staged
 
 SHARD_SAMPLES = 500
 _SHARD_BYTES = 128 * 2**20
@@ -25,11 +25,6 @@ class Packed:
     samples: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     fingerprints: set[str] = field(default_factory=set)
-
-
-def check_free(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} already exists; remove it or choose another --out")
 
 
 def write_splits(

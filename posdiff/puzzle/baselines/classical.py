@@ -7,6 +7,7 @@ import numpy as np
 from posdiff.core.errors import InputError
 from posdiff.core.limits import MAX_CLASSICAL_PIECES, check_limit
 from posdiff.core.method import Method, MethodConfig, Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Batch, ElementSet, Floats, Solution
 from posdiff.puzzle.pieces import Pixels
 from posdiff_kernels import _C
@@ -30,7 +31,7 @@ def cielab(pixels: Pixels) -> Floats:
 
 class ClassicalConfig(MethodConfig):
     kind: Literal["classical"] = "classical"
-    solver: Literal["pomeranz", "gallagher", "paikin-tal"]
+    solver: Literal["pomeranz", "gallagher", "paikin-tal"] = setting(..., "Whose algorithm.")
 
     reads = ("piece",)
 

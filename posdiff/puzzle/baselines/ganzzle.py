@@ -10,12 +10,12 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.assignment import hungarian
 from posdiff.core.grid import Grid
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.trainable import TrainableConfig
 from posdiff.puzzle.baselines.matching import Matcher, check_whole, log_sinkhorn, tiles
@@ -31,10 +31,12 @@ _STEEPEST = 20.0
 
 class GanzzleConfig(TrainableConfig):
     kind: Literal["ganzzle"] = "ganzzle"
-    width: int = Field(256, gt=0)  # of the codes
-    channels: tuple[int, ...] = Field((256, 256, 128, 64, 32, 16), min_length=2)  # at 4 px, 8 px, ...
-    crop_from: int = Field(3, ge=0)  # which of those maps cells are cropped from; beyond them, the last
-    adversarial: float = Field(1.0, ge=0)  # weight against the other three losses
+    width: int = setting(256, "Of the codes that match pieces to cells.", gt=0)
+    channels: tuple[int, ...] = setting(
+        (256, 256, 128, 64, 32, 16), "Of the generator's maps at 4 px, 8 px, and so on.", min_length=2
+    )
+    crop_from: int = setting(3, "Which of those maps cells are cropped from; beyond them, the last.", ge=0)
+    adversarial: float = setting(1.0, "The weight of that loss against the other three.", ge=0)
 
     sections = ("encoder",)
     reads = ("piece",)

@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Floats
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.hardware import full_precision
@@ -29,10 +29,10 @@ _KERNEL, _HIDDEN, _ROUNDS = 5, 64, 4
 
 class PoLaConfig(TrainableConfig):
     kind: Literal["po_la"] = "po_la"
-    size: int = Field(32, ge=8)  # pieces are resized to size x size
-    channels: int = Field(64, gt=0)
-    steps: int = Field(4, ge=1)
-    clamp: float | None = Field(None, gt=0)  # of the starting logits
+    size: int = setting(32, "Pieces are resized to size x size px.", ge=8)
+    channels: int = setting(64, "Of the convolution that reads a piece.", gt=0)
+    steps: int = setting(4, "Gradient steps on the permutation.", ge=1)
+    clamp: float | None = setting(None, "A bound on the starting logits.", gt=0)
 
     reads = ("piece",)
 

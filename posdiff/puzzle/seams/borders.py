@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
 from posdiff.core.method import EncoderConfig
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
 from posdiff.nn.hardware import full_precision
@@ -32,10 +32,10 @@ _OPPONENT_COLOURS = ((5.8, 5.8, 5.8), (23.3, 0.0, -23.3), (13.3, -26.7, 13.3))
 
 class BorderConfig(EncoderConfig):
     kind: Literal["border"] = "border"
-    fine_width: int = Field(32, gt=0)
-    coarse_width: int = Field(64, gt=0)
-    blocks: int = Field(2, ge=0)
-    code: int = Field(6, ge=3)  # numbers predicted per border pixel
+    fine_width: int = setting(32, "Channels that read a border at full resolution.", gt=0)
+    coarse_width: int = setting(64, "Channels that read it at lower resolution.", gt=0)
+    blocks: int = setting(2, "Residual blocks.", ge=0)
+    code: int = setting(6, "Numbers predicted per border pixel.", ge=3)
 
     reads = ("piece",)
 

@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.errors import InputError
 from posdiff.core.method import DenoiserConfig
+from posdiff.core.section import setting
 from posdiff.core.sets import Solution
 from posdiff.diffusion.denoiser import Denoiser, Setting
 from posdiff.nn.batch import SetBatch, Truth
@@ -36,9 +36,9 @@ _USUAL_SIDE = 8  # cells
 
 class SeamConfig(DenoiserConfig):
     kind: Literal["seam"] = "seam"
-    width: int = Field(64, gt=0, multiple_of=HEAD_SIZE)
-    layers: int = Field(1, ge=0)
-    candidates: int = Field(16, ge=2)  # mates kept per side in training; three times as many in solving
+    width: int = setting(64, "Of the set Transformer.", gt=0, multiple_of=HEAD_SIZE)
+    layers: int = setting(1, "Its depth.", ge=0)
+    candidates: int = setting(16, "Mates kept per side in training; three times as many in solving.", ge=2)
 
     builds_layout = True
     finishes = True

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Ints, Ranked, Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.trainable import Trainable
@@ -24,7 +24,7 @@ _DROPOUT = 0.1
 
 class BTSortConfig(SequenceMethodConfig):
     kind: Literal["b_tsort"] = "b_tsort"
-    pairs: int = Field(1, gt=0)  # drawn from each text of a training batch
+    pairs: int = setting(1, "Drawn from each text of a training batch.", gt=0)
 
     def model(self, parts: Parts) -> "BTSort":
         return BTSort(self, parts)

@@ -11,7 +11,7 @@ from posdiff.sequence.encoders.finetuned import FineTunedConfig, WholeModel, pad
 
 class Bart(WholeModel):
     def __init__(self, config: FineTunedConfig, added_tokens: int) -> None:
-        super().__init__(config)
+        super().__init__(config, decoder=True)
         self.vocabulary = self.network.config.vocab_size  # added tokens are numbered from here
         self.positions = self.network.config.max_position_embeddings
         self.added = nn.Embedding(added_tokens, self.width)

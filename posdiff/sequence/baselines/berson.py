@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Ints
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import SetTransformer
@@ -26,7 +26,7 @@ _IGNORED = -1e9
 
 class BersonConfig(PointerConfig):
     kind: Literal["berson"] = "berson"
-    pair_weight: float = Field(0.1, ge=0)  # of the loss on which of a pair is the earlier
+    pair_weight: float = setting(0.1, "Of the loss on which of a pair is the earlier.", ge=0)
 
     def model(self, parts: Parts) -> "Berson":
         return Berson(self, parts)

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
@@ -25,7 +25,7 @@ class PairwiseConfig(SortStoryConfig):
 
 class NpeConfig(SortStoryConfig):
     kind: Literal["npe"] = "npe"
-    margin: float = Field(1.0, gt=0)
+    margin: float = setting(1.0, "By which a later sentence should lie further out.", gt=0)
 
     def model(self, parts: Parts) -> "PositionEmbedding":
         return PositionEmbedding(self, parts.encoder.build(parts.backend))

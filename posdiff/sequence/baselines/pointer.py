@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor
 
+from posdiff.core.section import setting
 from posdiff.core.sets import Ranked, Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.trainable import Trainable
@@ -18,7 +18,7 @@ _NEVER = -1e9  # finite, so that a step with nothing left to point at has a grad
 
 
 class PointerConfig(SequenceMethodConfig):
-    beam: int = Field(16, ge=1)
+    beam: int = setting(16, "Orders kept while decoding.", ge=1)
 
     solving: ClassVar[tuple[str, ...]] = ("beam",)
 

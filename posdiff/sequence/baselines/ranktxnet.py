@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.method import Frozen, Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import SetTransformer
@@ -24,8 +24,8 @@ _HEADS, _HEAD_LAYERS, _HEAD_WIDTH = 8, 5, 200
 
 class RankTxNetConfig(SequenceMethodConfig):
     kind: Literal["ranktxnet"] = "ranktxnet"
-    layers: int = Field(2, ge=0)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    layers: int = setting(2, "Of the Transformer over a text's sentences.", ge=0)
+    dropout: float = setting(0.1, "In those layers.", ge=0, lt=1)
 
     def model(self, parts: Parts) -> "RankTxNet":
         return RankTxNet(self, parts)

@@ -7,11 +7,11 @@ writes the markers in order. Ours can write only unused markers, so every output
 from typing import Literal
 
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor
 
 from posdiff.core.errors import InputError
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch
 from posdiff.sequence.baselines.bart import Bart
 from posdiff.sequence.baselines.pointer import Context, Pointer, PointerConfig
@@ -20,8 +20,8 @@ from posdiff.sequence.encoders.finetuned import fine_tuned
 
 class ReBartConfig(PointerConfig):
     kind: Literal["rebart"] = "rebart"
-    beam: int = Field(1, ge=1)
-    markers: int = Field(40, ge=2)  # the most sentences in a text
+    beam: int = setting(1, "Orders kept while decoding.", ge=1)
+    markers: int = setting(40, "The most sentences in a text.", ge=2)
 
     def model(self, parts: Parts) -> "ReBart":
         return ReBart(self, parts)

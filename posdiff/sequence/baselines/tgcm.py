@@ -12,10 +12,10 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import SetTransformer
 from posdiff.sequence.baselines.pointer import Context, Pointer, PointerConfig, picked
@@ -27,10 +27,10 @@ _VOCABULARY = 2**13  # words are hashed into this many
 
 class TgcmConfig(PointerConfig):
     kind: Literal["tgcm"] = "tgcm"
-    width: int = Field(512, gt=0, multiple_of=_HEADS)
-    layers: int = Field(2, ge=1)
-    topics: int = Field(100, ge=1)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    width: int = setting(512, "Of the Transformer and the pointer.", gt=0, multiple_of=_HEADS)
+    layers: int = setting(2, "Of the Transformer.", ge=1)
+    topics: int = setting(100, "Learned topic vectors.", ge=1)
+    dropout: float = setting(0.1, "In the Transformer.", ge=0, lt=1)
 
     reads = ("text",)
 

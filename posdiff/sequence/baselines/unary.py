@@ -4,11 +4,11 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from posdiff.core.assignment import best_assignments
 from posdiff.core.method import Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
@@ -18,7 +18,7 @@ from posdiff.sequence.baselines.sort_story import SortStoryConfig
 
 class UnaryConfig(SortStoryConfig):
     kind: Literal["unary"] = "unary"
-    positions: int = Field(5, ge=2)  # sets of another size share these in proportion
+    positions: int = setting(5, "Sets of another size share these in proportion.", ge=2)
 
     def model(self, parts: Parts) -> "Unary":
         return Unary(self, parts.encoder.build(parts.backend))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig, Frozen
+from posdiff.core.section import setting
 from posdiff.nn.backbones import TimmConfig
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
@@ -21,9 +22,11 @@ from posdiff.sequence.encoders.tuned import TextConfig
 
 class StoryConfig(EncoderConfig):
     kind: Literal["story"] = "story"
-    image: TimmConfig | None = None
-    text: Annotated[TextConfig | LstmConfig, Field(discriminator="kind")] | None = None
-    image_scale: float = Field(1.0, gt=0)  # below 1, the images count for less at the start
+    image: TimmConfig | None = setting(None, "A `timm` encoder, or null for text alone.")
+    text: Annotated[TextConfig | LstmConfig, Field(discriminator="kind")] | None = setting(
+        None, "A `text` or `lstm` encoder, or null for images alone."
+    )
+    image_scale: float = setting(1.0, "Below 1, the images count for less at the start.", gt=0)
 
     reads = ("captioned image",)
 
@@ -37,7 +40,9 @@ class StoryConfig(EncoderConfig):
         return StoryEncoder(self, backend)
 
     def pinned(self) -> Self:
-        return self.model_copy(update={"text": self.text and self.text.pinned()})
+        return self.model_copy(
+            update={name: part and part.pinned() for name, part in (("image", self.image), ("text", self.text))}
+        )
 
 
 def _part(name: str, elements: Any) -> list[Any]:

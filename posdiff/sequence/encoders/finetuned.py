@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
 from posdiff.nn.ragged import to_device
@@ -23,7 +24,9 @@ _TEXTS_PER_PASS = 64
 
 class FineTunedConfig(PretrainedTextConfig):
     kind: Literal["finetuned"] = "finetuned"
-    pool: Literal["pooler", "mean"] = "pooler"  # BERT's own layer on the first token, or the mean of all tokens
+    pool: Literal["pooler", "mean"] = setting(
+        "pooler", "BERT's own layer on the first token, or the mean of all tokens."
+    )
 
     def build(self, backend: Backend) -> "FineTuned":
         return FineTuned(self)
@@ -47,9 +50,9 @@ class Reading(NamedTuple):
 
 
 class WholeModel(nn.Module):
-    def __init__(self, config: FineTunedConfig) -> None:
+    def __init__(self, config: FineTunedConfig, decoder: bool = False) -> None:
         super().__init__()
-        self.config, self.language_model = config, LanguageModel(config)
+        self.config, self.language_model = config, LanguageModel(config, decoder=decoder)
         self.width = self.language_model.architecture.hidden_size
         blank = quiet_transformers().AutoModel.from_config(self.language_model.architecture, dtype=torch.float32)
         self.network = self._trimmed(blank)
@@ -59,7 +62,7 @@ class WholeModel(nn.Module):
         """Without the weights that are never used, or that have two names."""
 
     def load_pretrained(self) -> None:
-        pretrained = self._trimmed(self.language_model.load("AutoModel", dtype=torch.float32))
+        pretrained = self._trimmed(self.language_model.load())
         self.network.load_state_dict(pretrained.state_dict())
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig
+from posdiff.core.section import setting
 from posdiff.io.console import log
 from posdiff.nn.encoder import Whereabouts
 from posdiff.nn.hardware import full_precision, has_fast_bf16
@@ -47,6 +47,8 @@ _DISTILBERT = Family(
 )  # fmt: skip
 _FAMILIES = {"bart": _BART, "distilbert": _DISTILBERT}
 _FAMILIES |= dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-roberta"), _BERT)
+_OWN_DECODER_INPUT = ("bart", "mbart", "mvp", "plbart", "led", "bigbird_pegasus", "fsmt")  # made from the text
+_LEAST_VOCABULARY = 3
 _TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
 
 
@@ -64,10 +66,30 @@ def load_pretrained(auto_class: str, model: str, revision: str, way_out: str = L
         return loader.from_pretrained(model, revision=revision, trust_remote_code=False, **options)
 
 
+def load_tokenizer(model: str, revision: str, way_out: str = LOCAL_ENCODER) -> Any:
+    """Without its files, transformers makes a tokenizer that knows only the special tokens."""
+    tokenizer = load_pretrained("AutoTokenizer", model, revision, way_out)
+    if len(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens)) < _LEAST_VOCABULARY:
+        raise InputError(f"'{model}' has no tokenizer files, so no word could be read; save its tokenizer beside it")
+    return tokenizer
+
+
+def load_network(
+    auto_class: str, model: str, revision: str, way_out: str = LOCAL_ENCODER, unused: tuple[str, ...] = ()
+) -> Any:
+    """transformers leaves weights that a checkpoint lacks random. Only those that start as `unused` may be."""
+    network, report = load_pretrained(
+        auto_class, model, revision, way_out, dtype=torch.float32, output_loading_info=True
+    )
+    if missing := sorted(name for name in report["missing_keys"] if not name.startswith(unused)):
+        raise InputError(f"'{model}' lacks {len(missing)} of its weights, such as {missing[0]}; they would be random")
+    return network
+
+
 class PretrainedTextConfig(EncoderConfig):
-    model: str  # a Hugging Face name or a folder
-    revision: str = "main"
-    max_tokens: int = Field(64, ge=4)  # longer sentences are cut
+    model: str = setting(..., "A Hugging Face name or a folder.")
+    revision: str = setting("main", "On the Hub. Training pins it to a commit, which the run then keeps.")
+    max_tokens: int = setting(64, "Longer sentences are cut.", ge=4)
 
     reads = ("text",)
 
@@ -81,7 +103,10 @@ class LanguageModel(Whereabouts):
     def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
         super().__init__()
         self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
-        self.architecture = self.load("AutoConfig")
+        self.architecture = load_pretrained("AutoConfig", config.model, config.revision)
+        if not hasattr(self.architecture, "hidden_size") or hasattr(self.architecture, "vision_config"):
+            kind = self.architecture.model_type
+            raise InputError(f"'{config.model}' is a {kind} model, and not one that reads text alone, as BERT does")
         self._warned = False
         self._networks: dict[torch.device, Any] = {}
         if top_layers_cut:
@@ -93,9 +118,13 @@ class LanguageModel(Whereabouts):
                 )
             if top_layers_cut > depth:
                 raise InputError(f"encoder.tuned_layers is {top_layers_cut}, but '{config.model}' has {depth} layers")
+        if decoder and self.architecture.is_encoder_decoder and self.architecture.model_type not in _OWN_DECODER_INPUT:
+            raise InputError(f"the decoder of '{config.model}' needs an input of its own; set encoder.decoder=false")
 
-    def load(self, auto_class: str, **options: Any) -> Any:
-        return load_pretrained(auto_class, self.config.model, self.config.revision, **options)
+    def load(self) -> Any:
+        """A pooler is often absent: we either train it, or do not use it."""
+        unused = ("pooler.", *(() if self.decoder else ("decoder.",)))
+        return load_network("AutoModel", self.config.model, self.config.revision, unused=unused)
 
     @cached_property
     def revision(self) -> str:
@@ -112,7 +141,7 @@ class LanguageModel(Whereabouts):
         return cache_key(self.config.model, self.revision, *settings)
 
     def _whole_network(self) -> Any:
-        network = self.load("AutoModel", dtype=torch.float32)
+        network = self.load()
         return network.get_encoder() if self.architecture.is_encoder_decoder and not self.decoder else network
 
     @property
@@ -143,7 +172,7 @@ class LanguageModel(Whereabouts):
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self.load("AutoTokenizer")
+        return load_tokenizer(self.config.model, self.config.revision)
 
     def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         limit = min(self.config.max_tokens, self.tokenizer.model_max_length)

@@ -3,10 +3,10 @@
 from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
+from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
 from posdiff.nn.hardware import full_precision
@@ -16,9 +16,9 @@ from posdiff.sequence.encoders.language_model import LanguageModel, PretrainedTe
 
 class LstmConfig(PretrainedTextConfig):
     kind: Literal["lstm"] = "lstm"
-    width: int = Field(128, gt=0)
-    dropout: float = Field(0.2, ge=0, lt=1)
-    bidirectional: bool = False  # then the vectors are twice as wide
+    width: int = setting(128, "Of the LSTM, which reads the model's frozen word vectors.", gt=0)
+    dropout: float = setting(0.2, "On the word vectors.", ge=0, lt=1)
+    bidirectional: bool = setting(False, "Also read backwards, which doubles the width.")
 
     def build(self, backend: Backend) -> "LstmEncoder":
         return LstmEncoder(self)

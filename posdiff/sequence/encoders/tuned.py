@@ -8,12 +8,12 @@ from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen
+from posdiff.core.section import setting
 from posdiff.nn import ops
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.blocks import Standardise
@@ -27,13 +27,13 @@ NEW_HEADS, NEW_MLP_WIDTH = 8, 2048
 
 class TextConfig(PretrainedTextConfig):
     kind: Literal["text"] = "text"
-    decoder: bool = False  # also run an encoder-decoder's decoder, as the paper does
-    tuned_layers: int = Field(0, ge=0)  # the model's own top layers, trained
-    new_layers: int = Field(0, ge=0)  # fresh layers above those
-    joint: bool = False  # trained layers also attend across the sentences of a set
-    pool: Literal["first", "mean", "both"] = "mean"
-    dropout: float = Field(0.0, ge=0, lt=1)  # in the trained layers; without any, on the output
-    companion: "TextConfig | None" = None  # a second encoder, whose vectors are joined to these
+    decoder: bool = setting(False, "Also run BART's decoder, as the paper does.")
+    tuned_layers: int = setting(0, "How many of the model's own top layers are trained.", ge=0)
+    new_layers: int = setting(0, "Fresh layers above those.", ge=0)
+    joint: bool = setting(False, "Trained layers also attend across the sentences of a set.")
+    pool: Literal["first", "mean", "both"] = setting("mean", "Which tokens make a sentence's vector.")
+    dropout: float = setting(0.0, "In the trained layers; without any, on the output.", ge=0, lt=1)
+    companion: "TextConfig | None" = setting(None, "A second `text` encoder, whose vectors are joined to these.")
 
     def build(self, backend: Backend) -> "TextEncoder":
         return TextEncoder(self, backend)

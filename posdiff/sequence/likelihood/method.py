@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from scipy.special import softmax
 
 from posdiff.core.assignment import pinned_orders
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen, Method, MethodConfig, Parts
+from posdiff.core.section import setting
 from posdiff.core.sets import Batch, ElementSet, Ranked, Solution
 from posdiff.nn.hardware import chosen_device
-from posdiff.sequence.encoders.language_model import load_pretrained
+from posdiff.sequence.encoders.language_model import load_network, load_tokenizer
 from posdiff.sequence.likelihood.prefixes import Reader
 from posdiff.sequence.likelihood.search import Order, Text, affordable, beam_search, log_likelihoods, shared_words
 
@@ -25,15 +25,19 @@ _KEYS = "method.model=FOLDER (or rerank.model, if it re-ranks)"
 
 class LikelihoodConfig(MethodConfig):
     kind: Literal["likelihood"] = "likelihood"
-    model: str = "HuggingFaceTB/SmolLM2-135M"  # a Hugging Face causal language model, or its folder
-    revision: str = "main"
-    max_tokens: int = Field(64, ge=_LEAST_TOKENS)  # longer sentences are cut
-    work: int = Field(16_000, gt=0)  # tokens to read for one text; a long text narrows the search to fit
-    beam: int = Field(8, ge=1)
-    branches: int = Field(4, ge=1)  # sentences tried after each prefix: those that share most words with its last
-    proposals: int = Field(20, ge=1, le=100)  # orders to re-rank
-    weight: float = Field(1.0, gt=0)  # of the log-likelihood, in an order's score
-    prior: float = Field(0.0, ge=0)  # and of the score that the proposing model gave it
+    model: str = setting("HuggingFaceTB/SmolLM2-135M", "A Hugging Face causal language model, or its folder.")
+    revision: str = setting("main", "On the Hub.")
+    max_tokens: int = setting(64, "Of a sentence; fewer, if the text would not fit the model.", ge=_LEAST_TOKENS)
+    work: int = setting(
+        16_000, "Tokens to read for one text. The beam narrows, or fewer proposals are read, to fit.", gt=0
+    )
+    beam: int = setting(
+        8, "Prefixes kept, by how much likelier they make their sentences than those usually are.", ge=1
+    )
+    branches: int = setting(4, "Sentences tried after each prefix: those that share most words with its last.", ge=1)
+    proposals: int = setting(20, "Orders to re-rank.", ge=1, le=100)
+    weight: float = setting(1.0, "Of the log-likelihood, in an order's score.", gt=0)
+    prior: float = setting(0.0, "Of the score that the proposing model gave an order.", ge=0)
 
     reads = ("text",)
 
@@ -50,7 +54,7 @@ class LikelihoodConfig(MethodConfig):
 class Likelihood(Method):
     def __init__(self, config: LikelihoodConfig, device: Any) -> None:
         self.config, self._device = config, chosen_device(device)
-        self.tokenizer = load_pretrained("AutoTokenizer", config.model, config.revision, _KEYS)
+        self.tokenizer = load_tokenizer(config.model, config.revision, _KEYS)
 
     @property
     def device(self) -> torch.device:
@@ -59,7 +63,7 @@ class Likelihood(Method):
     @cached_property
     def reader(self) -> Reader:
         config = self.config
-        network = load_pretrained("AutoModelForCausalLM", config.model, config.revision, _KEYS, dtype=torch.float32)
+        network = load_network("AutoModelForCausalLM", config.model, config.revision, _KEYS)
         return Reader(network.eval().to(self.device))
 
     def text(self, sentences: Sequence[str]) -> Text:

@@ -24,21 +24,22 @@ def _read_lines(text: str, path: Path) -> list[tuple[int, str]]:
     return lines
 
 
-def read_pages(text: str, path: Path) -> list[tuple[str, tuple[Image.Image | None, str | None]]]:
-    """Each page as shown, with its image and caption. Images are relative to the file."""
+def read_pages(text: str, path: Path) -> list[tuple[str, tuple[Image.Image | None, str | None], Path | None]]:
+    """Each page as shown, with its image and caption, and the image's file, which is relative to this one."""
     header = _find_header(text)
     if header is None:
         rows = [(number, _split(line)) for number, line in _read_lines(text, path)]
     else:
-        rows = [(number, [*cells, ""][:2]) for number, _, cells in table_rows(text, header, path) if any(cells)]
+        rows = [(number, [*cells, ""][:2]) for number, _, cells, _ in table_rows(text, header, path) if any(cells)]
         check_limit(len(rows), MAX_SENTENCES, f"rows in {path}")
     pages = []
     for number, (name, caption) in rows:
+        file = path.parent / name.replace("\\", "/") if name else None
         try:
-            image = read_image(path.parent / name.replace("\\", "/")) if name else None
+            image = read_image(file) if file else None
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from error
-        pages.append((tidy(f"{name} {caption}"), (image, caption or None)))
+        pages.append((tidy(f"{name} {caption}"), (image, caption or None), file))
     return pages
 
 
@@ -46,7 +47,7 @@ def _find_header(text: str) -> Header | None:
     for number, _, delimiter, columns in possible_headers(text):
         images, captions = ([at for at, name in enumerate(columns) if kind.fullmatch(name)] for kind in _COLUMNS)
         if images and (captions or (number == 0 and len(columns) == 1)):
-            return Header(number, delimiter, columns, images[:1] + captions[:1], prose=False)
+            return Header(number, delimiter, columns, images[:1] + captions[:1])
     return None
 
 

@@ -1,43 +1,85 @@
-"""Files of texts as items. The layout is told from the content; docs/data.md lists them."""
+"""Files of texts as items: first the container, then the column, then the sentences. docs/data.md has the rules."""
 
-import csv
+import ast
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import sentencex
 
 from posdiff.core.errors import InputError
 from posdiff.core.limits import MAX_SENTENCE_CHARACTERS, MAX_SENTENCES
 from posdiff.io.console import log
+from posdiff.io.datasets import JSON_ENDINGS, PARQUET_ENDINGS, json_rows, parquet_rows
 from posdiff.io.pack.item import Content, Dropped, Item
-from posdiff.io.tables import Header, find_header, table_rows
-from posdiff.io.text import json_lines, parse_json, read_text, tidy
+from posdiff.io.text import read_text, tidy
+from posdiff.sequence.readers import Layout
+from posdiff.sequence.readers.columns import Cell, Reading, from_records, from_table
+from posdiff.sequence.readers.plain import from_lines, from_paragraphs, from_plain, from_tabs
+from posdiff.sequence.readers.prose import EOS, language_code, split_sentences, telling_marks
 
-Texts = Iterator[tuple[int, str, list[str]]]  # line, name if it has one, sentences
-
-_EOS = re.compile("<eos>", re.IGNORECASE)
-# A whole cell that a spreadsheet had reason to quote. Other quotation marks belong to their sentence.
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"[^"\t\n]*(?:""|[\t\n])(?:[^"]|"")*+"(?![^\t\n])')
-_CITATION = re.compile(r"\[(?:\d+|citation needed)\]")  # nearly always after the last sentence, so a leak
+_BY_ENDING: dict[str, str] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
+_BY_ENDING |= dict.fromkeys(JSON_ENDINGS, "json") | dict.fromkeys(PARQUET_ENDINGS, "parquet")
+_DOCUMENTS = (".rtf", ".doc", ".docx", ".odt", ".pdf", ".pages", ".xls", ".xlsx", ".ods", ".html", ".htm")
+_SHOWN = 400  # characters of the first text
 
 
-def text_items(paths: Sequence[Path], first: int | None, language: str, encoding: str | None = None) -> list[Item]:
-    items, uses = [], Counter[str]()
+def text_items(
+    paths: Sequence[Path],
+    first: int | None,
+    language: str,
+    encoding: str | None = None,
+    layout: Layout | None = None,
+    column: str | None = None,
+) -> list[Item]:
+    items, uses, code = [], Counter[str](), language_code(language)
     for path in paths:
-        layout, texts = read_texts(path, language, encoding)
-        log.info(f"{path}: {layout}")
-        for line, name, sentences in texts:
-            name = tidy(name) or f"{path.name}:{line}"
+        description, cells = _read(path, layout, column, encoding)
+        has_marks = any(isinstance(cell.text, str) and EOS.search(cell.text) for cell in cells)
+        texts = [[*filter(None, map(tidy, _sentences(cell, has_marks, code)))][:first] for cell in cells]
+        _describe(path, description, [text for text in texts if len(text) > 1])
+        for cell, text in zip(cells, texts, strict=True):
+            name = tidy(cell.name) or f"{path.name}:{cell.line}"
             uses[name] += 1
             name += f" ({uses[name]})" if uses[name] > 1 else ""
-            kept = [sentence for sentence in map(tidy, sentences) if sentence][:first]
-            items.append(Item(name, name, partial(_content, kept)))
+            items.append(Item(name, name, partial(_content, text, cell.incomplete)))
     return items
+
+
+def _read(path: Path, layout: Layout | None, column: str | None, encoding: str | None) -> Reading:
+    chosen = layout or _BY_ENDING.get(path.suffix.lower())
+    if chosen == "parquet":
+        return from_records("Parquet", parquet_rows(path), column)
+    is_document = not layout and path.suffix.lower() in _DOCUMENTS
+    if is_document or (text := read_text(path, encoding)).lstrip().startswith("{\\rtf"):
+        raise InputError(f"{path} is a formatted document; save it as plain text or CSV")
+    if chosen in ("json", "jsonl") or (not layout and re.match(r'\s*(\[\s*)?\{\s*"', text)):
+        return from_records("JSON", json_rows(text, path), column)
+    if chosen in ("lines", "paragraphs", "tabs"):
+        if column:
+            raise InputError(f"--layout {chosen} has no columns for --column to choose from")
+        return {"lines": from_lines, "paragraphs": from_paragraphs, "tabs": from_tabs}[chosen](text, path)
+    return from_table(text, path, chosen, column) or from_plain(text, path, chosen)
+
+
+def _sentences(cell: Cell, has_marks: bool, language: str) -> Sequence[str]:
+    if not isinstance(cell.text, str):
+        return cell.text
+    if re.fullmatch(r"""\s*\[\s*['"].*['"]\s*\]\s*""", cell.text, re.DOTALL):  # a list, as pandas writes it
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+            return [str(sentence) for sentence in ast.literal_eval(cell.text.strip())]
+    return EOS.split(cell.text) if has_marks else split_sentences(cell.text, language)
+
+
+def _describe(path: Path, description: str, texts: list[list[str]]) -> None:
+    log.info(f"{path}: {description}")
+    if texts:
+        shown = " | ".join(texts[0])
+        log.info(f"  its first text, of {len(texts[0])} sentences: {shown[:_SHOWN]}{'...' * (len(shown) > _SHOWN)}")
+    for mark in telling_marks(texts):
+        log.warning(f"{path}: {mark}, which gives the order away; check --layout and --column")
 
 
 def fingerprint(sentences: Sequence[str]) -> str:
@@ -55,92 +97,8 @@ def check_sentences(sentences: Sequence[str]) -> None:
         raise Dropped(f"a sentence of more than {MAX_SENTENCE_CHARACTERS:,} characters")
 
 
-def _content(sentences: list[str]) -> Content:
+def _content(sentences: list[str], incomplete: bool) -> Content:
+    if sentences and incomplete:
+        raise Dropped("a sentence is missing")
     check_sentences(sentences)
     return Content({}, {"sentences": sentences}, fingerprint(sentences))
-
-
-def read_texts(path: Path, language: str, encoding: str | None) -> tuple[str, Texts]:
-    """The name of the file's layout, and its texts."""
-    text = read_text(path, encoding)
-    lines = _numbered_lines(text)
-    if re.match(r'\s*(\[\s*)?\{\s*"', text) or path.suffix.lower() in (".json", ".jsonl"):
-        return "JSON", _json_texts(text, path)
-    if header := find_header(text):
-        columns = ", ".join(header.columns[at] for at in header.content)
-        return f"a table, columns {columns}", _table_texts(text, header, path, language)
-    if any(_EOS.search(line) for _, line in lines):
-        return "<eos> between sentences", ((number, "", _eos_cells(line)) for number, line in lines)
-    joined = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0][1:-1].split()).replace('""', '"'), text)
-    tabbed = sum("\t" in line.strip() for _, line in lines)
-    if 2 * tabbed > len(lines) or (tabbed and path.suffix.lower() == ".tsv"):
-        return "tabs between sentences", _tabbed_texts(_numbered_lines(joined), path)
-    if path.suffix.lower() in (".csv", ".tsv") and lines:
-        raise InputError(f"{path} has no header with the columns sentence1, sentence2, ... or plot, text or abstract")
-    return "paragraphs", _paragraph_texts(text, lines, language)
-
-
-def _numbered_lines(text: str) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-
-
-def split_sentences(prose: str, language: str) -> list[str]:
-    return list(sentencex.segment(language, tidy(_CITATION.sub("", prose))))
-
-
-def _table_texts(text: str, header: Header, path: Path, language: str) -> Texts:
-    for line, name, cells in table_rows(text, header, path):
-        yield line, name, split_sentences(cells[0], language) if header.prose else cells
-
-
-def _eos_cells(line: str) -> list[str]:
-    # Quoting opens before the first sentence and may close at the last, which would give both away.
-    if line.startswith('"') and (re.match(r'"(?:[^"]|"")*<eos>', line) or '""' in line):
-        parsed = next(csv.reader([line], delimiter="\t"))
-        if re.match(r'"(?:[^"]|"")*+"(?:\s*$|(?<=<eos> "))', line):
-            line = " ".join(parsed)
-    return _EOS.split(line)
-
-
-def _tabbed_texts(lines: list[tuple[int, str]], path: Path) -> Texts:
-    rows = [(number, line.split("\t")) for number, line in lines]
-    leading = [cells[0].strip() for _, cells in rows if len(cells) > 1]
-    if len(leading) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", cell) for cell in leading):
-        raise InputError(f"{path}: the first column holds ids, not sentences; remove it or add a header")
-    for number, cells in rows:
-        yield number, "", cells
-
-
-def _paragraph_texts(text: str, lines: list[tuple[int, str]], language: str) -> Texts:
-    """Blank lines part the paragraphs, if there are any between text; otherwise each line is one."""
-    if not re.search(r"\S\s*\n\s*\n\s*\S", text):
-        yield from ((number, "", split_sentences(line, language)) for number, line in lines)
-        return
-    blocks: list[list[tuple[int, str]]] = []
-    for number, line in lines:
-        if not blocks or blocks[-1][-1][0] != number - 1:
-            blocks.append([])
-        blocks[-1].append((number, line))
-    for block in blocks:
-        yield block[0][0], "", split_sentences(" ".join(line for _, line in block), language)
-
-
-def _json_texts(text: str, path: Path) -> Texts:
-    whole = text.lstrip().startswith("[")
-    for number, row in enumerate(parse_json(text, str(path)), 1) if whole else json_lines(text, path):
-        yield number, "", _json_sentences(row, f"{path}, {'entry' if whole else 'line'} {number}")
-
-
-def _json_sentences(row: Any, place: str) -> list[str]:
-    sentences = row.get("shuf_sents", row.get("sentences")) if isinstance(row, dict) else None
-    if not isinstance(sentences, list) or not all(isinstance(sentence, str) for sentence in sentences):
-        raise InputError(f"{place}: expected shuf_sents and orig_sents, or sentences, as lists")
-    if "shuf_sents" not in row:
-        return sentences
-    try:
-        order = [int(str(index)) for index in row["orig_sents"]]
-    except (KeyError, TypeError, ValueError):
-        order = [-1]
-    if sorted(order) != list(range(len(sentences))):
-        raise InputError(f"{place}: orig_sents must hold each index from 0 to {len(sentences) - 1} once")
-    return [sentences[index] for index in order]

@@ -11,13 +11,10 @@ from typing import Any, Literal, NamedTuple
 from posdiff.core.errors import InputError
 from posdiff.io.text import json_lines, parse_json, tidy
 from posdiff.sequence.readers.lists import read_list, starts_in_a_list
-from posdiff.sequence.readers.texts import split_sentences
+from posdiff.sequence.readers.prose import is_wrapped, split_sentences
 
 Unit = Literal["auto", "sentence", "line", "paragraph"]
 
-_FINISHED = re.compile(r"""[.!?…:。！？]["'”’)\]]*\s*$""")
-_NARROWEST_WRAP = 30  # characters
-_FULL_LINE = 0.6  # of the longest
 _JSON_KEYS = ("sentences", "shuf_sents", "text", "sentence")
 _ENGLISH = re.compile(
     "the|and|of|to|is|was|were|are|be|been|it|its|that|this|these|with|for|from|you|your|he|his|she|her|they|their|"
@@ -57,7 +54,7 @@ def _from_blocks(blocks: list[list[str]], unit: Unit, split: Callable[[str], lis
     texts = []
     for lines in blocks:
         sentences = split(" ".join(lines))
-        is_prose = unit == "sentence" or (unit == "auto" and (len(lines) == 1 or _is_wrapped(lines, sentences)))
+        is_prose = unit == "sentence" or (unit == "auto" and (len(lines) == 1 or is_wrapped(lines, sentences)))
         texts.append(_as_list(lines) or (Typed(sentences, " ".join) if is_prose else Typed(lines, "\n".join)))
     return texts
 
@@ -78,15 +75,6 @@ def _as_list(lines: list[str]) -> Typed | None:
         return "\n".join([tidy(listing.heading), *marked]).lstrip()
 
     return Typed(listing.items, write)
-
-
-def _is_wrapped(lines: list[str], sentences: list[str]) -> bool:
-    """Lines of about one width, most of which break off, round sentences that do end somewhere."""
-    widths = [len(line) for line in lines[:-1]]
-    broken = sum(not _FINISHED.search(line) for line in lines[:-1])
-    even = min(widths) >= max(_NARROWEST_WRAP, _FULL_LINE * max(widths))
-    runs_on = any(line.lstrip()[0].islower() for line in lines[1:])
-    return even and runs_on and 2 * broken >= len(widths) and len(sentences) > 1
 
 
 def _json_values(text: str, path: Path) -> list[tuple[str, Any]]:

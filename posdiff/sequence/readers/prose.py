@@ -1,0 +1,66 @@
+"""From a text to its sentences, with no mark left that tells which came first or last."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import sentencex
+
+from posdiff.core.errors import InputError
+from posdiff.io.console import log
+from posdiff.io.text import tidy
+
+EOS = re.compile("<eos>", re.IGNORECASE)
+FINISHED = re.compile(r"""[.!?…:。！？]["'”’)\]]*\s*$""")
+
+# Nearly always after the last sentence. A lone letter counts only after a stop, as a[i] is none.
+_NOTE = r"\d+|citation needed|clarification needed|(?:note|nb|n) ?\d+"
+_CITATION = re.compile(rf"""(?<=[.!?"”])(?:\[(?:{_NOTE}|[a-z])\])+(?!(?-i:[a-z]))|\[(?:{_NOTE})\]""", re.IGNORECASE)
+_OWN_RULES = "am ar bg bn ca da de el en es fi fr gu hi hy it ja kk kn ml mr my nl pa pl pt ru sk ta te"  # in sentencex
+_NARROWEST_WRAP = 30  # characters
+_FULL_LINE = 0.6  # of the longest
+_LEAST_MARKED, _LEAST_MARKED_SHARE, _TELLING = 3, 0.1, 0.9
+
+
+def language_code(language: str) -> str:
+    """sentencex takes any name, and in silence uses English rules for one that it does not know."""
+    code = re.split(r"[-_.]", language.strip().lower())[0]
+    if not re.fullmatch("[a-z]{2,3}", code):
+        raise InputError(f"--language takes a code such as de or de-DE, not {language!r}; known are {_OWN_RULES}")
+    if code not in _OWN_RULES.split():
+        log.warning(f"'{code}' may have no rules of its own, and is then split as a related language, or as English")
+    return code
+
+
+def split_sentences(prose: str, language: str) -> list[str]:
+    return list(sentencex.segment(language, tidy(_CITATION.sub("", prose))))
+
+
+def is_wrapped(lines: Sequence[str], sentences: Sequence[str]) -> bool:
+    """Lines of about one width, most of which break off, round sentences that do end somewhere."""
+    widths = [len(line) for line in lines[:-1]]
+    broken = sum(not FINISHED.search(line) for line in lines[:-1])
+    even = min(widths) >= max(_NARROWEST_WRAP, _FULL_LINE * max(widths))
+    runs_on = any(line.lstrip()[0].islower() for line in lines[1:])
+    return even and runs_on and 2 * broken >= len(widths) and len(sentences) > 1
+
+
+def _marks(sentence: str) -> Iterator[str]:
+    first, last = sentence[0], sentence[-1]
+    letter = "a small letter" if first.islower() else "a capital" if first.isupper() else "a letter"
+    yield "start with " + ("a digit" if first.isdigit() else letter if first.isalpha() else repr(first))
+    yield "end with " + ("a digit" if last.isdigit() else "a letter" if last.isalpha() else repr(last))
+
+
+def telling_marks(texts: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Descriptions of the leading and trailing marks that give a sentence's place away."""
+    places: dict[str, Counter[str]] = defaultdict(Counter)
+    for sentences in texts:
+        for at, sentence in enumerate(sentences):
+            for mark in _marks(sentence):
+                places[mark]["first" if at == 0 else "last" if at == len(sentences) - 1 else "inner"] += 1
+    for mark, counts in places.items():
+        place, count = counts.most_common(1)[0]
+        common = count >= max(_LEAST_MARKED, _LEAST_MARKED_SHARE * len(texts))
+        if place != "inner" and common and count >= _TELLING * counts.total():
+            yield f"of the {counts.total()} sentences that {mark}, {count} are the {place} of their text"
