@@ -39,7 +39,8 @@ gpu_hosts() {
 # Adds to `options`: one task per GPU, unless sbatch was told how many tasks to run.
 lay_out_tasks() {
     local hosts=$1/hosts tasks here
-    options+=(${SLURM_GPUS_PER_TASK:+--gpu-bind=none}) # NCCL needs to see a node's other GPUs
+    # NCCL needs to see the job's other GPUs on a node. SLURM 22.05's --gpu-bind=none would show other jobs' too.
+    if [[ -n ${SLURM_GPUS_PER_TASK:-} ]]; then unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_TRES_BIND; fi
     if [[ -n ${SLURM_NTASKS:-}${SLURM_NTASKS_PER_NODE:-} ]]; then
         options+=(${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}) # SLURM 22.05's srun does not inherit it
         return
