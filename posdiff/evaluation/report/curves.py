@@ -46,10 +46,12 @@ def _panels(findings: Findings) -> dict[Panel, list[tuple[int, dict[int, float]]
 def charts(findings: Findings) -> Image.Image | None:
     if not (panels := _panels(findings)):
         return None
-    lines, legend_lines = -(-len(panels) // _COLUMNS), -(-len(findings.rows) // _COLUMNS)
+    drawn = sorted({number for curves in panels.values() for number, _ in curves})
+    columns = 2 if len(panels) in (1, 2, 4) else _COLUMNS
+    lines, legend_lines = -(-len(panels) // columns), -(-len(drawn) // _COLUMNS)
     figure = Figure((12, 3.2 * lines + 0.25 * legend_lines), dpi=130, layout="constrained")
     for place, (panel, curves) in enumerate(panels.items(), 1):
-        axes: Any = figure.add_subplot(lines, _COLUMNS, place, title=panel.title, xlabel=panel.x_label)
+        axes: Any = figure.add_subplot(lines, columns, place, title=panel.title, xlabel=panel.x_label)
         for number, curve in curves:
             marker = "o" if panel.is_score or len(curve) == 1 else ""
             axes.plot(list(curve), list(curve.values()), color=f"C{number}", marker=marker, markersize=4, clip_on=False)
@@ -57,8 +59,8 @@ def charts(findings: Findings) -> Image.Image | None:
             axes.set_ylim(top=min(axes.get_ylim()[1], 1))
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1, nbins=6)
         axes.grid(alpha=0.25)
-    handles = [Line2D([], [], color=f"C{number}") for number in range(len(findings.rows))]
-    labels = [row.label[-60:] for row in findings.rows]
+    handles = [Line2D([], [], color=f"C{number}") for number in drawn]
+    labels = [findings.rows[number].label[-60:] for number in drawn]
     for text in figure.legend(handles, labels, loc="outside lower center", ncols=_COLUMNS, frameon=False).get_texts():
         text.set_parse_math(False)
     return rendered(figure)

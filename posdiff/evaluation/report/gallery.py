@@ -64,7 +64,8 @@ def exhibits(exam: Exam, sheets: Mapping[str, Sheet]) -> dict[str, list[Exhibit]
         example, views = examples[key], []
         for name, (outcome, solution) in ((name, sheet[key]) for name, sheet in sheets.items()):
             score = describe_number(task.headline, outcome.scores[task.headline].value)
-            views.append(_view(f"{name}: {metric_label(task.headline)} {score}", task, example, solution))
+            metric, _, unit = metric_label(task.headline).partition(" ")
+            views.append(_view(f"{name}: {metric} {score}{unit}", task, example, solution))
         if views[0].picture:
             views.insert(0, _view("Given", task, example, Solution.upright(np.arange(len(example.given)))))
         return Exhibit(f"{outcome.name}, {outcome.size} elements", views)
