@@ -16,7 +16,7 @@ from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
 from posdiff.core.method import Method
-from posdiff.core.sets import ElementSet, Ints, Solution
+from posdiff.core.sets import ElementSet, Ints, Pictures, Share, Solution
 from posdiff.core.task import Pins, Task
 from posdiff.io.console import progress
 
@@ -52,16 +52,22 @@ class Solver:
         rotation: bool = False,
         pins: Pins | None = None,
         orders: int = 0,
+        pictures: Pictures = 1,
     ) -> Solution:
         """Puts one set in order; `slots[i]` of the result is the place of element i.
 
         Args:
             elements: uint8 pieces [N, H, W, 3], sentences, or (PIL image, caption) pairs.
-            grid: (rows, cols) of a puzzle. Without it, each full grid of a likely shape is tried.
+            grid: (rows, cols) of a puzzle. Without it, the grid is found.
             rotation: whether pieces may have been given quarter turns.
             pins: known places, as element -> slot, or for a piece -> (slot, turns).
             orders: how many of the best orders of a sequence to list in `alternatives`.
+            pictures: how many pictures the pieces come from, or "auto". Piece i lies in `grids[picture[i]]`.
         """
+        if pictures != 1:
+            if grid is not None or pins:
+                raise InputError("several pictures each get a grid of their own, so give no grid and no pins")
+            return self._solve_heap(elements, rotation, pictures)
         return self._best(self._attempts(0, elements, grid, rotation, pins), orders)[0]
 
     def solve_many(
@@ -93,12 +99,34 @@ class Solver:
         self, number: int, elements: Any, grid: GridLike, rotation: bool, pins: Pins | None
     ) -> list[_Attempt]:
         task = self.task.suited_to(elements)
-        possible = task.possible_sets(elements, None if grid is None else Grid.parse(grid), rotation)
+        shares = None if grid is not None or pins else self._shares(task, task.heap(elements, rotation), 1)
+        grids = shares[0].grids if shares else [None if grid is None else Grid.parse(grid)]
+        possible = _on_grids(task, elements, grids, rotation)
         if pins and len(possible) > 1:
             raise InputError("pins need grid=(rows, cols)")
-        return [
-            _Attempt(number, task, replace(task.pinned(one, pins) if pins else one, seed=self.seed)) for one in possible
+        held = task.pinned(possible[0], pins) if pins else possible
+        return [_Attempt(number, task, replace(one, seed=self.seed)) for one in held]
+
+    def _shares(self, task: Task, heap: ElementSet | None, pictures: Pictures) -> list[Share] | None:
+        if heap is None:
+            return None
+        order = _canonical_order(task, heap)
+        shares = self.method.sort_out(heap.reordered(order), pictures)
+        return shares and [Share(order[members], grids) for members, grids in shares]
+
+    def _solve_heap(self, elements: Any, rotation: bool, pictures: Pictures) -> Solution:
+        if pictures != "auto" and not (isinstance(pictures, Integral) and pictures > 0):
+            raise InputError(f'pictures is "auto" or a count, not {pictures!r}')
+        task = self.task.suited_to(elements)
+        heap = task.heap(elements, rotation)
+        if heap is None or (shares := self._shares(task, heap, pictures)) is None:
+            raise InputError("only a puzzle model with the seam denoiser, such as `puzzle`, can tell pictures apart")
+        attempts = [
+            _Attempt(number, task, replace(one, seed=self.seed))
+            for number, (members, grids) in enumerate(shares)
+            for one in _on_grids(task, np.asarray(heap.elements)[members], grids, rotation)
         ]
+        return _joined(self._best(attempts, 0), shares)
 
     def _best(self, attempts: Sequence[_Attempt], orders: int) -> list[Solution]:
         """For each set, the surest of its attempts."""
@@ -119,6 +147,19 @@ class Solver:
         solutions = self.method.solve(self.method.pack(sets), orders)
         for (_, task, given), order, solution in zip(batch, listings, solutions, strict=True):
             yield replace(task.holding_pins(given, solution.reordered(np.argsort(order))), grids=[given.grid])
+
+
+def _on_grids(task: Task, elements: Any, grids: Sequence[Grid | None], rotation: bool) -> list[ElementSet]:
+    return list({one.grid: one for grid in grids for one in task.possible_sets(elements, grid, rotation)}.values())
+
+
+def _joined(solutions: Sequence[Solution], shares: Sequence[Share]) -> Solution:
+    slots, turns, confidence = (
+        np.concatenate([getattr(one, name) for one in solutions]) for name in ("slots", "turns", "confidence")
+    )
+    picture = np.repeat(np.arange(len(shares)), [len(share.members) for share in shares])
+    joined = Solution(slots, turns, confidence, grids=[one.grids[0] for one in solutions], picture=picture)
+    return joined.reordered(np.concatenate([share.members for share in shares]).argsort())
 
 
 def _canonical_order(task: Task, given: ElementSet) -> Ints:

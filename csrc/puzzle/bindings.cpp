@@ -33,8 +33,10 @@ py::tuple slots_and_turns(const Board& board, int pieces) {
 }
 
 py::tuple py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinned, Array<int64_t> mates,
-                    Array<float> gains, float toll, int rows, int cols, bool rotation, int patience) {
-  const Puzzle puzzle = checked_puzzle(slots.size(), rows, cols, rotation);
+                    Array<float> gains, float toll, int rows, int cols, bool rotation, int patience,
+                    bool square) {
+  Puzzle puzzle = checked_puzzle(slots.size(), rows, cols, rotation);
+  puzzle.transposes = rotation && square;
   require(slots.ndim() == 1 && turns.size() == slots.size() && pinned.size() == slots.size(),
           "slots, turns and pinned must have the shape [pieces]");
   require(mates.ndim() == 2 && gains.ndim() == 2 && mates.shape(0) == 4 * slots.size() &&
@@ -112,7 +114,7 @@ py::tuple py_classical(Array<float> pieces, int rows, int cols, bool rotation) {
 void bind_puzzle(py::module_& module) {
   using namespace py::literals;
   module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "toll"_a, "rows"_a,
-             "cols"_a, "rotation"_a, "patience"_a);
+             "cols"_a, "rotation"_a, "patience"_a, "square"_a = true);
   const auto classical = [&](const char* name, auto solve) {
     module.def(name, solve, "pieces"_a, "rows"_a, "cols"_a, "rotation"_a);
   };

@@ -24,6 +24,7 @@ inline int pose_with(int side, int facing) { return turned(side, 4 - facing); }
 struct Puzzle {
   int pieces, rows, cols;
   bool rotation;
+  bool transposes = rotation;  // whether the whole may be given a quarter turn; not if pieces are oblong
 };
 
 struct Board {

@@ -18,8 +18,8 @@ class Canvas {
  public:
   explicit Canvas(const Puzzle& puzzle)
       : puzzle_(puzzle),
-        reach_rows_(puzzle.rotation ? std::max(puzzle.rows, puzzle.cols) : puzzle.rows),
-        reach_cols_(puzzle.rotation ? reach_rows_ : puzzle.cols),
+        reach_rows_(puzzle.transposes ? std::max(puzzle.rows, puzzle.cols) : puzzle.rows),
+        reach_cols_(puzzle.transposes ? reach_rows_ : puzzle.cols),
         width_(3 * reach_cols_ + 2),
         poses_((3 * reach_rows_ + 2) * width_, kEmpty),
         versions_(poses_.size()),
@@ -133,7 +133,7 @@ class Canvas {
 
   bool fits(Box box) const {
     return (box.rows() <= puzzle_.rows && box.cols() <= puzzle_.cols) ||
-           (puzzle_.rotation && box.rows() <= puzzle_.cols && box.cols() <= puzzle_.rows);
+           (puzzle_.transposes && box.rows() <= puzzle_.cols && box.cols() <= puzzle_.rows);
   }
 
   Puzzle puzzle_;

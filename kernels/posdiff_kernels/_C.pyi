@@ -68,6 +68,7 @@ def refine(
     cols: int,
     rotation: bool,
     patience: int,
+    square: bool = True,
 ) -> tuple[_Ints, _Ints]:
     """Slots and turns whose seams gain at least as much. Side s may meet mates[s, k] for gains[s, k] - toll."""
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,11 @@ from posdiff.cli import options
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
 from posdiff.io.console import log, printable, tracked
+
+if TYPE_CHECKING:
+    from posdiff.core.sets import Pictures, Solution
+    from posdiff.core.task import Pins
+    from posdiff.puzzle.readers import Scrambled
 
 GridOption = Annotated[str | None, typer.Option(metavar="ROWSxCOLS", help="Such as 12x12.")]
 PieceOption = Annotated[str | None, typer.Option(metavar="HEIGHTxWIDTH", help="Of a piece, in px.")]
@@ -24,9 +29,25 @@ def _sizes(grid: str | None, piece: str | None) -> tuple[Grid | None, Size | Non
     return None if grid is None else Grid.parse(grid), None if piece is None else Size.parse(piece)
 
 
-def _parse_pins(pins: list[str], names: list[str], grid: Grid) -> dict[int, tuple[int, int]]:
-    parsed = {}
+def _parse_crop(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d{1,6}|\d{1,6}(,\d{1,6}){3}", text := text.replace(" ", "")):
+        raise InputError(f"--crop takes the px of margin all round, or TOP,RIGHT,BOTTOM,LEFT, not {text!r}")
+    return tuple(map(int, text.split(","))) * (1 if "," in text else 4)
+
+
+def _parse_pictures(text: str) -> "Pictures":
+    if text != "auto" and not re.fullmatch(r"[1-9]\d{0,5}", text):
+        raise InputError(f"--pictures takes auto or a count, not {text!r}")
+    return "auto" if text == "auto" else int(text)
+
+
+def _parse_pins(pins: list[str], names: list[str], grid: Grid | None) -> "Pins":
+    parsed: dict[int, int | tuple[int, int]] = {}
     for pin in pins:
+        if grid is None:
+            raise InputError("--pin needs --grid for a folder of tiles")
         match = re.fullmatch(r"(.+)=(\d{1,6}),(\d{1,6})(?:,([0-3]))?", pin)
         if not match:
             raise InputError(f"--pin takes PIECE=ROW,COL or PIECE=ROW,COL,TURNS, not {pin!r}")
@@ -34,8 +55,22 @@ def _parse_pins(pins: list[str], names: list[str], grid: Grid) -> dict[int, tupl
             raise InputError(f"--pin {pin}: no piece has that name, or it is pinned twice; the first is {names[0]!r}")
         if int(match[2]) >= grid.rows or int(match[3]) >= grid.cols:
             raise InputError(f"--pin {pin} lies outside the {grid} grid; rows and columns count from 0")
-        parsed[names.index(match[1])] = (int(match[2]) * grid.cols + int(match[3]), int(match[4] or 0))
+        slot = int(match[2]) * grid.cols + int(match[3])
+        parsed[names.index(match[1])] = (slot, int(match[4])) if match[4] else slot
     return parsed
+
+
+def _warn_of(source: Path, puzzle: "Scrambled", solution: "Solution") -> None:
+    if (mean := solution.confidence.mean()) < _DOUBTFUL and len(solution.slots) > 1:
+        log.warning(f"{source} is probably not solved: the mean confidence is {mean:.2f}. Check --grid and --rotation")
+    elif not source.is_dir() and (solution.slots == puzzle.cells).all() and not solution.turns.any():
+        log.warning(f"nothing moved: {source} looks solved as it is")
+
+
+def _in_words(target: Path | None, solution: "Solution", picture: int) -> str:
+    confidence = solution.confidence[solution.picture == picture]
+    doubts = f"mean confidence {confidence.mean():.2f}, {(confidence < _DOUBTFUL).sum()} in doubt"
+    return printable(f"{target}: {len(confidence)} pieces on a {solution.grids[picture]} grid, {doubts}")
 
 
 def _targets(sources: list[Path], out: Path | None) -> list[Path | None]:
@@ -60,8 +95,13 @@ def solve(
     out: Annotated[Path | None, typer.Option(help="The picture to write; for several puzzles, a folder.")] = None,
     grid: GridOption = None,
     piece: PieceOption = None,
+    gap: Annotated[int | None, typer.Option(min=0, help="Px of the lines between pieces, if not as found.")] = None,
+    crop: Annotated[str | None, typer.Option(metavar="TOP,RIGHT,BOTTOM,LEFT", help="Px of margin, likewise.")] = None,
+    pictures: Annotated[
+        str, typer.Option(help="How many pictures were mixed, or auto; writes OUT-1, OUT-2, ...")
+    ] = "1",
     model: Annotated[str, typer.Option(help=options.MODEL_HELP)] = "puzzle",
-    rotation: Annotated[bool, typer.Option("--rotation", help="Pieces may have been given quarter turns.")] = False,
+    rotation: Annotated[bool, typer.Option("--rotation", help="Pieces may have been turned.")] = False,
     pin: Annotated[
         list[str] | None,
         typer.Option(metavar="PIECE=ROW,COL[,TURNS]", help="Fix a tile by name, or a piece by number. Repeatable."),
@@ -73,14 +113,15 @@ def solve(
 ) -> None:
     """Reassemble pictures. Without --grid or --piece, the grid is detected."""
     from posdiff.io.images import write_image
-    from posdiff.puzzle.pieces import assemble, turned
+    from posdiff.puzzle.cutting import Hints
     from posdiff.puzzle.readers import read_puzzle
 
     names, overrides = options.split_overrides(arguments, "picture or folder of tiles")
-    sources, sizes = list(map(Path, names)), _sizes(grid, piece)
+    sources, count = list(map(Path, names)), _parse_pictures(pictures)
+    hints = Hints(*_sizes(grid, piece), gap, _parse_crop(crop))
     if not (out or as_json):
         raise InputError("give --out for the picture, --json for the places, or both")
-    if len(sources) > 1 and (pin or animation or positions):
+    if (len(sources) > 1 or count != 1) and (pin or animation or positions):
         raise InputError("--pin, --animation and --positions are for one puzzle at a time")
     targets = _targets(sources, out)
     options.check_targets(sources, *targets, positions, animation=animation)
@@ -89,24 +130,29 @@ def solve(
         raise InputError(f"{model} orders {solver.task.kind}, not puzzle pieces; use `posdiff order`")
 
     def solve_one(source: Path, target: Path | None) -> str:
-        puzzle = read_puzzle(source, *sizes)
-        if pin and puzzle.grid is None:
-            raise InputError("--pin needs --grid for a folder of tiles")
-        pins, pieces = _parse_pins(pin or [], puzzle.names, puzzle.grids[0]), puzzle.rgb
-        solution = solver.solve(pieces, puzzle.grid, rotation=rotation, pins=pins)
-        (chosen,) = solution.grids
-        if source.is_dir() and grid is None:
-            log.info(f"found a {chosen} grid, the best fit of {', '.join(map(str, puzzle.grids))}")
-        given = solver.task.accept(pieces, chosen, rotation)
-        options.save_pictures(solver, given, solution, puzzle.cells, animation, positions)
-        if target:
-            write_image(assemble(turned(puzzle.pieces, solution.turns), solution.slots, chosen), target)
-        if as_json:
-            arrays = {name: getattr(solution, name).tolist() for name in ("slots", "turns", "confidence")}
-            layout = {"grid": chosen, "piece": pieces.shape[1:3], "names": puzzle.names}
-            return json.dumps({"source": str(source), **layout, **arrays})
-        doubts = f"mean confidence {solution.confidence.mean():.2f}, {(solution.confidence < _DOUBTFUL).sum()} in doubt"
-        return printable(f"{target}: {len(pieces)} pieces on a {chosen} grid, {doubts}")
+        puzzle = read_puzzle(source, hints)
+        pins, pieces = _parse_pins(pin or [], puzzle.names, puzzle.grid), puzzle.rgb
+        solution = solver.solve(
+            pieces, puzzle.grid if count == 1 else None, rotation=rotation, pins=pins, pictures=count
+        )
+        numbered = [target and target.with_stem(f"{target.stem}-{at + 1}") for at in range(len(solution.grids))]
+        outputs = [target] if count == 1 else numbered
+        if count != 1:
+            options.check_targets(sources, *outputs)
+        elif puzzle.grid is None:
+            log.info(f"found a {solution.grids[0]} grid")
+        if animation or positions:
+            given = solver.task.accept(pieces, solution.grids[0], rotation)
+            options.save_pictures(solver, given, solution, puzzle.cells, animation, positions)
+        for picture, output in enumerate(outputs):
+            if output:
+                write_image(puzzle.solved(solution, picture), output)
+        _warn_of(source, puzzle, solution)
+        if not as_json:
+            return "\n".join(_in_words(output, solution, picture) for picture, output in enumerate(outputs))
+        arrays = {name: getattr(solution, name).tolist() for name in ("picture", "slots", "turns", "confidence")}
+        layout = {"grid": solution.grids[0], "grids": solution.grids, "piece": min(one.shape[:2] for one in pieces)}
+        return json.dumps({"source": str(source), **layout, "names": puzzle.names, **arrays})
 
     failures = 0
     for source, target in tracked(zip(sources, targets, strict=True), "solving", len(sources)):
@@ -132,7 +178,7 @@ def scramble(
     missing: Annotated[
         float, typer.Option(help="The share of pieces to leave out; their cells are transparent.")
     ] = 0.0,
-    rotation: Annotated[bool, typer.Option("--rotation", help="Give each piece a random quarter turn.")] = False,
+    rotation: Annotated[bool, typer.Option("--rotation", help="Turn each piece at random.")] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the true slots and turns.")] = False,
 ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from posdiff.core.assignment import with_pins
 from posdiff.core.method import Method, MethodConfig, Parts
-from posdiff.core.sets import Batch, ElementSet, Ranked, Solution
+from posdiff.core.sets import ANY_TURN, Batch, ElementSet, Ranked, Solution
 
 _STREAM = 0xD1CE  # apart from the streams that shuffle the sets, or one could undo another
 
@@ -27,7 +27,7 @@ class Random(Method):
     def _deal(self, given: ElementSet, orders: int) -> Solution:
         rng, size, cells = np.random.default_rng([_STREAM, *given.grid, given.seed]), len(given), given.grid.cells
         slots = with_pins(rng.permutation(cells)[:size], given)
-        turns, confidence = rng.integers(4 if given.rotation else 1, size=size), np.full(size, 1 / cells)
+        turns, confidence = rng.choice(given.possible_turns, size), np.full(size, 1 / cells)
         for element, (_, turn) in given.pins.items():
-            turns[element], confidence[element] = turn, 1
+            turns[element], confidence[element] = turns[element] if turn == ANY_TURN else turn, 1
         return Solution(slots, turns, confidence, (Ranked(slots, 0.0),)[:orders])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.section import Section
-from posdiff.core.sets import Batch, ElementSet, Solution
+from posdiff.core.sets import Batch, ElementSet, Pictures, Share, Solution
 
 if TYPE_CHECKING:
     from posdiff.core.task import Task
@@ -38,6 +38,10 @@ class Method:
 
     def frozen(self) -> list[Frozen]:
         return []
+
+    def sort_out(self, heap: ElementSet, pictures: Pictures) -> list[Share] | None:
+        """Largest first. None if the method cannot tell what belongs together."""
+        return None
 
 
 class EncoderConfig(Section):

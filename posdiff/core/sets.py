@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from posdiff.core.grid import Grid
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 Elements = Sequence[Any] | NDArray[Any]
+Pictures = int | Literal["auto"]  # how many sets were mixed into one heap
+
+ANY_TURN = -1  # of a pin
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class ElementSet:
     def __len__(self) -> int:
         return len(self.elements)
 
+    @property
+    def possible_turns(self) -> range:
+        """Oblong pieces can only have been turned upside down."""
+        if not self.rotation:
+            return range(1)
+        height, width = self.elements[0].shape[:2]
+        return range(0, 4, 1 if height == width else 2)
+
     def reordered(self, order: Ints) -> "ElementSet":
         def pick(items: Elements) -> Any:
             return items[order] if isinstance(items, np.ndarray) else [items[index] for index in order]
@@ -39,6 +50,13 @@ class ElementSet:
             pins={int(new_index[element]): pin for element, pin in self.pins.items()},
             cached={key: pick(features) for key, features in self.cached.items()},
         )
+
+
+class Share(NamedTuple):
+    """The elements of a heap that belong together, and the grids that they may fill. None means any likely one."""
+
+    members: Ints
+    grids: list[Grid | None]
 
 
 class Ranked(NamedTuple):
@@ -58,6 +76,11 @@ class Solution:
     alternatives: tuple[Ranked, ...] = ()  # the best orders, this one first
     path: Floats | None = None  # [steps, elements, 2]: (row, column) along the reverse process
     grids: list[Grid] = field(default_factory=list)  # as given, or as found
+    picture: Ints = field(default=None)  # type: ignore[arg-type]  # an index into `grids`; 0 by default
+
+    def __post_init__(self) -> None:
+        if self.picture is None:
+            object.__setattr__(self, "picture", np.zeros(len(self.slots), np.int64))
 
     @classmethod
     def upright(cls, slots: Ints, confidence: Floats | None = None, alternatives: Sequence[Ranked] = ()) -> "Solution":
@@ -72,6 +95,7 @@ class Solution:
             tuple(Ranked(slots[order], score) for slots, score in self.alternatives),
             None if self.path is None else self.path[:, order],
             self.grids,
+            self.picture[order],
         )
 
 

@@ -64,7 +64,12 @@ class Task(Section):
         """Several if the input can be read in several ways. The one with the surest solution is kept."""
         return [self.accept(elements, grid, rotation)]
 
-    def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
+    def heap(self, elements: Any, rotation: bool) -> ElementSet | None:
+        """The elements on a grid with room to spare, for `Method.sort_out`. None if their grid is always known."""
+        return None
+
+    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
+        """Several if the pins can be held in several ways."""
         raise InputError(f"the elements of the task '{self.kind}' cannot be pinned")
 
     def holding_pins(self, given: ElementSet, solution: Solution) -> Solution:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
-from posdiff.core.sets import Solution
+from posdiff.core.sets import Pictures, Share, Solution
 from posdiff.diffusion.schedule import Schedule
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Features
@@ -50,3 +50,7 @@ class Denoiser(nn.Module):
     def finish(self, solutions: list[Solution], context: Any, patience: int) -> list[Solution]:
         """A last word on the assigned cells. `patience` bounds a search for better ones; 0 is no search."""
         return solutions
+
+    def sort_out(self, context: Any, pictures: Pictures) -> list[Share] | None:
+        """As `Method.sort_out`, for one that `finishes`."""
+        return None

@@ -12,7 +12,7 @@ from posdiff.core import assignment
 from posdiff.core.errors import InputError
 from posdiff.core.method import Parts
 from posdiff.core.section import setting
-from posdiff.core.sets import ElementSet, Floats, Ints, Solution
+from posdiff.core.sets import ElementSet, Floats, Ints, Pictures, Share, Solution
 from posdiff.core.task import Task
 from posdiff.diffusion.denoiser import Setting
 from posdiff.diffusion.schedule import Schedule
@@ -100,6 +100,10 @@ class Positional(Trainable):
         per_set = zip(batch.sets, votes, np.split(ends, cuts, 1), np.split(first_path, cuts, 1), strict=True)
         solutions = [_decide(*parts, orders=orders, provisional=self.finishes) for parts in per_set]
         return self.denoiser.finish(solutions, context, self.settings.patience * (self.settings.decoder == "refine"))
+
+    @torch.no_grad()
+    def sort_out(self, heap: ElementSet, pictures: Pictures) -> list[Share] | None:
+        return self.denoiser.sort_out(self._condition(self.pack([heap])), pictures) if self.finishes else None
 
     def _assign(self, cells: Floats, batch: SetBatch) -> list[Ints]:
         if self.settings.decoder in ("greedy", "refine"):

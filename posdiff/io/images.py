@@ -5,7 +5,8 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +30,31 @@ _UPRIGHTING = {
 
 def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:
     """RGB, or RGBA if the file has transparency, turned as its EXIF says."""
-    name = name or str(source)
+    with _opened(source, name or str(source)) as image:
+        return eight_bit(image)
+
+
+def open_parts(paths: Sequence[Path]) -> list[Image.Image]:
+    """As `open_image`, for parts of one picture: if their values have no fixed range, they share one."""
+    images, white, pixels = [], 0, 0
+    for path in paths:
+        with _opened(path, str(path)) as image:
+            check_limit(pixels := pixels + image.width * image.height, MAX_PIXELS, "pixels, with those before it,")
+            if (frames := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
+                log.warning(f"{path} has {frames} frames, and only the first is read")
+            white = max(white, own := _white_level(image))
+            images.append(image.copy() if own else eight_bit(image))
+    return [image if image.mode in ("RGB", "RGBA") else eight_bit(image, white) for image in images]
+
+
+@contextmanager
+def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS) as image:
                 check_limit(image.width * image.height, MAX_PIXELS, "pixels")
-                return eight_bit(image)
+                yield image
     except Image.DecompressionBombError as error:
         raise InputError(f"cannot read the image {name}: it is above the limit of {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
@@ -44,19 +63,24 @@ def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:
         raise InputError(f"cannot read the image {name}: {first_line(error)}") from error
 
 
-def eight_bit(image: Image.Image) -> Image.Image:
+def _white_level(image: Image.Image) -> int:
+    """Of wide integers and floats, which Pillow's own conversion would clip at 255. 0 for any other."""
+    if not (image.mode.startswith("I") or image.mode == "F"):
+        return 0
+    values = np.asarray(image)
+    for top in {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,)):
+        if values.min() >= 0 and values.max() <= top:
+            return top
+    raise InputError(f"its values run from {values.min()} to {values.max()}, which is no known range")
+
+
+def eight_bit(image: Image.Image, white: int = 0) -> Image.Image:
     image.load()
     # ImageOps.exif_transpose also writes the EXIF back, which fails on any tag of the wrong type.
     if (turn := _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
         image = image.transpose(turn)
-    if image.mode.startswith("I") or image.mode == "F":
-        # Pillow's own conversion clips these at 255, which leaves a white picture.
-        values = np.asarray(image)
-        ranges = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
-        white = next((top for top in ranges if values.min() >= 0 and values.max() <= top), None)
-        if white is None:
-            raise InputError(f"its values run from {values.min()} to {values.max()}, which is no known range")
-        image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    if white := white or _white_level(image):
+        image = Image.fromarray((np.asarray(image) * (255 / white)).round().astype(np.uint8))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.info = {}  # or its EXIF would turn it again
     return image

@@ -39,7 +39,8 @@ class Augment(Section):
         piece = self.pieces[rng.integers(len(self.pieces))] if self.pieces else piece
         erosion = self.erosions[rng.integers(len(self.erosions))] if self.erosions else damage.erosion
         missing = rng.choice([0.05, 0.1, 0.2]) if rng.random() < self.missing else damage.missing
-        rotation = (damage.rotation or rng.random() < self.rotation) and piece.height == piece.width
+        may_turn = piece.height == piece.width or (damage.rotation and not self.pieces)
+        rotation = (damage.rotation or rng.random() < self.rotation) and may_turn
         return grid, piece, Damage(min(erosion, (min(piece) - 8) // 2), missing, rotation)
 
     def pieces_of(self, image: Image.Image, grid: Grid, piece: Size, rng: np.random.Generator) -> Pixels:

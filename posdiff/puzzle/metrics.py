@@ -14,12 +14,12 @@ def puzzle_scores(solution: Solution, answer: Solution, grid: Grid, rotation: bo
         turn_whole(solution.slots, solution.turns, grid, extra) for extra in (whole_turns(grid) if rotation else [0])
     ]
     direct = max(float(((slots == answer.slots) & (turns == answer.turns)).mean()) for slots, turns in views)
-    wanted = _seams(answer, grid)
-    neighbour = Score(len(wanted & _seams(solution, grid)) / max(len(wanted), 1), float(bool(wanted)))
+    wanted = seams_of(answer, grid)
+    neighbour = Score(len(wanted & seams_of(solution, grid)) / max(len(wanted), 1), float(bool(wanted)))
     return {"direct": Score(direct), "neighbour": neighbour, "perfect": Score(float(direct == 1), yes_or_no=True)}
 
 
-def _seams(solution: Solution, grid: Grid) -> set[frozenset[int]]:
+def seams_of(solution: Solution, grid: Grid) -> set[frozenset[int]]:
     """The pairs of sides that touch."""
     board = np.full(grid, -1)
     board.flat[solution.slots] = np.arange(len(solution.slots))

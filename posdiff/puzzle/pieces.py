@@ -26,14 +26,13 @@ def check_grid(grid: Grid) -> None:
     check_limit(max(grid), MAX_GRID_SIDE, "rows or columns")
 
 
-def check_pieces(count: int, piece: Size, grid: Grid, rotation: bool) -> None:
+def check_pieces(count: int, piece: Size, grid: Grid) -> None:
     check_grid(grid)
     if count > grid.cells:
         raise InputError(f"{count} pieces do not fit the {grid.cells} cells of a {grid} grid")
-    if min(piece) < MIN_PIECE_SIDE:
-        raise InputError(f"pieces of {piece} px are too small; the least is {MIN_PIECE_SIDE} px a side")
-    if rotation and piece.height != piece.width:
-        raise InputError(f"only square pieces can be turned, and these are {piece} px")
+    is_strip = min(piece) > 0 and grid[piece.index(max(piece))] == 1 < grid.cells
+    if (max(piece) if is_strip else min(piece)) < MIN_PIECE_SIDE:
+        raise InputError(f"pieces of {piece} px are too small; but for strips, the least is {MIN_PIECE_SIDE} px a side")
     check_limit(math.prod(piece.tiled(grid)), MAX_PIXELS, "pixels")
 
 
@@ -62,6 +61,14 @@ def eroded(piece: Size, erosion: int) -> Size:
     return Size(*(max(side - 2 * erosion, 0) for side in piece))
 
 
+def widened(pieces: Pixels, least: int) -> Pixels:
+    """Thin strips, with their lines repeated until there are enough to read."""
+    for axis in (1, 2):
+        if pieces.shape[axis] < least:
+            pieces = pieces.repeat(-(-least // pieces.shape[axis]), axis)
+    return pieces
+
+
 def turned(pieces: Pixels, turns: Ints) -> Pixels:
     if not turns.any():
         return pieces
@@ -71,10 +78,11 @@ def turned(pieces: Pixels, turns: Ints) -> Pixels:
 def make_puzzle(pieces: Pixels, grid: Grid, damage: Damage, rng: np.random.Generator) -> Example:
     """From whole pieces in true order."""
     height, width = piece = eroded(Size(*pieces.shape[1:3]), damage.erosion)
-    check_pieces(len(pieces), piece, grid, damage.rotation)
+    check_pieces(len(pieces), piece, grid)
     kept = max(1, grid.cells - round(damage.missing * grid.cells))
     slots = np.sort(rng.choice(grid.cells, kept, replace=False))
-    turns = rng.integers(4 if damage.rotation else 1, size=kept)
+    choices = (4 if height == width else 2) if damage.rotation else 1
+    turns = rng.integers(choices, size=kept) * (4 // choices)
     pieces = pieces[slots, damage.erosion : damage.erosion + height, damage.erosion : damage.erosion + width]
     return Example(ElementSet(turned(pieces, -turns), grid, damage.rotation), Solution(slots, turns, np.ones(kept)))
 
@@ -91,7 +99,7 @@ def assemble(pieces: Pixels, slots: Ints, grid: Grid) -> Image.Image:
 
 
 def whole_turns(grid: Grid) -> range:
-    """The turns of the whole picture after which it still fits its grid."""
+    """The turns of the whole picture after which it still fits its grid, if its pieces are square."""
     return range(0, 4, 1 if grid.rows == grid.cols else 2)
 
 

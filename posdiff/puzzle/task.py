@@ -1,5 +1,6 @@
 """The puzzle task."""
 
+import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,15 +12,17 @@ from pydantic import model_validator
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
+from posdiff.core.limits import MAX_PIECES, MIN_PIECE_SIDE, check_limit
 from posdiff.core.section import Grids, SizeField, setting
-from posdiff.core.sets import ElementSet, Example, Floats, Solution
+from posdiff.core.sets import ANY_TURN, ElementSet, Example, Floats, Solution
 from posdiff.core.task import Pins, Record, Scores, Task
 from posdiff.io.images import record_image
 from posdiff.puzzle.augment import Augment
 from posdiff.puzzle.detect import plausible_grids
 from posdiff.puzzle.drawing import moving_pieces, plot_cells
 from posdiff.puzzle.metrics import puzzle_scores
-from posdiff.puzzle.pieces import Damage, assemble, centre_crop, check_pieces, cut, eroded, make_puzzle, turned
+from posdiff.puzzle.pieces import Damage, Pixels, assemble, centre_crop, check_pieces, cut, eroded, make_puzzle, turned
+from posdiff.puzzle.uneven import evened
 
 
 class PuzzleTask(Task):
@@ -33,7 +36,7 @@ class PuzzleTask(Task):
     resize: bool = setting(True, "Otherwise evaluation cuts the middle of each picture as it is.")
     erosion: int = setting(0, "Pixels cut from every side of a piece.", ge=0)
     missing: float = setting(0.0, "The share of the pieces that are left out.", ge=0, lt=1)
-    rotation: bool = setting(False, "Give each piece a random quarter turn.")
+    rotation: bool = setting(False, "Give each piece a random quarter turn, or half turn if it is oblong.")
     augment: Augment = setting(Augment(), "Variety, in training only.")
 
     dims = 2
@@ -43,9 +46,9 @@ class PuzzleTask(Task):
     @model_validator(mode="after")
     def _can_be_cut(self) -> Self:
         for grid in self.grids:
-            check_pieces(1, eroded(self.piece, self.erosion), grid, self.rotation)
+            check_pieces(1, eroded(self.piece, self.erosion), grid)
             for piece in self.augment.pieces:
-                check_pieces(1, piece, grid, rotation=False)
+                check_pieces(1, piece, grid)
         return self
 
     @property
@@ -75,41 +78,29 @@ class PuzzleTask(Task):
         return self.possible_sets(elements, grid, rotation)[0]
 
     def possible_sets(self, elements: Any, grid: Grid | None, rotation: bool) -> list[ElementSet]:
-        try:
-            pieces = np.array(elements)
-        except ValueError as error:
-            raise InputError("the pieces are not all of one size") from error
-        if pieces.ndim != 4 or pieces.shape[3] != 3 or pieces.dtype != np.uint8 or len(pieces) == 0:
-            raise InputError(
-                f"this model solves puzzles: expected a uint8 array [pieces, height, width, 3], "
-                f"not {pieces.dtype} {list(pieces.shape)}"
-            )
+        pieces = _checked_pieces(elements, rotation)
         piece = Size(*pieces.shape[1:3])
-        grids = [grid] if grid else plausible_grids(len(pieces), piece)
+        if not (grids := [grid] if grid else plausible_grids(len(pieces), piece)):
+            raise InputError(f"{len(pieces)} tiles fill no grid of a likely shape; give --grid ROWSxCOLS")
         for one in grids:
-            check_pieces(len(pieces), piece, one, rotation)
+            check_pieces(len(pieces), piece, one)
         return [ElementSet(pieces, one, rotation) for one in grids]
 
-    def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
-        checked_pins = {}
-        for key, pin in pins.items():
-            try:
-                piece, slot, turns = map(
-                    operator.index, (key, *pin) if isinstance(pin, tuple | list) else (key, pin, 0)
-                )
-            except (TypeError, ValueError) as error:
-                raise InputError(f"a pin is piece -> slot or piece -> (slot, turns), not {key!r} -> {pin!r}") from error
-            if not 0 <= piece < len(given) or not 0 <= slot < given.grid.cells:
-                raise InputError(
-                    f"cannot pin piece {piece} to slot {slot}: "
-                    f"there are {len(given)} pieces and {given.grid.cells} slots"
-                )
-            if turns % 4 and not given.rotation:
-                raise InputError(f"piece {piece} is pinned with a turn, which needs rotation")
-            checked_pins[piece] = (slot, turns % 4)
-        if len({slot for slot, _ in checked_pins.values()}) < len(checked_pins):
+    def heap(self, elements: Any, rotation: bool) -> ElementSet | None:
+        pieces = _checked_pieces(elements, rotation)
+        check_limit(len(pieces), MAX_PIECES, "pieces")
+        side = math.isqrt(len(pieces) - 1) + 2  # the spare cells leave sides open, as several frames do
+        return ElementSet(pieces, Grid(side, side), rotation) if min(pieces.shape[1:3]) >= MIN_PIECE_SIDE else None
+
+    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
+        """If no pin has a turn, one is tried in each: that settles which way the picture stands."""
+        held = dict(_checked_pin(given, *pin) for pin in pins.items())
+        if len({slot for slot, _ in held.values()}) < len(held):
             raise InputError("two pieces are pinned to one slot")
-        return replace(given, pins=checked_pins)
+        if any(turns != ANY_TURN for _, turns in held.values()):
+            return [replace(given, pins=held)]
+        piece, (slot, _) = min(held.items(), key=lambda pin: pin[1])
+        return [replace(given, pins=held | {piece: (slot, turns)}) for turns in given.possible_turns]
 
     def show(self, given: ElementSet, solution: Solution) -> Image.Image:
         return assemble(turned(np.asarray(given.elements), solution.turns), solution.slots, given.grid)
@@ -119,3 +110,33 @@ class PuzzleTask(Task):
 
     def animate(self, given: ElementSet, solution: Solution, path: Floats, titles: list[str]) -> list[Image.Image]:
         return moving_pieces(given, solution, path)
+
+
+def _checked_pieces(elements: Any, rotation: bool) -> Pixels:
+    if isinstance(elements, list | tuple) and elements and all(np.shape(one)[2:] == (3,) for one in elements):
+        elements = evened(list(map(np.asarray, elements)), rotation)
+    try:
+        pieces = np.array(elements)
+    except ValueError as error:
+        raise InputError("the pieces are not all of one size") from error
+    if pieces.ndim != 4 or pieces.shape[3] != 3 or pieces.dtype != np.uint8 or len(pieces) == 0:
+        raise InputError(
+            f"this model solves puzzles: expected a uint8 array [pieces, height, width, 3], "
+            f"not {pieces.dtype} {list(pieces.shape)}"
+        )
+    return pieces
+
+
+def _checked_pin(given: ElementSet, key: Any, pin: Any) -> tuple[int, tuple[int, int]]:
+    has_turns = isinstance(pin, tuple | list)
+    try:
+        piece, slot, turns = map(operator.index, (key, *pin) if has_turns else (key, pin, 0))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a pin is piece -> slot or piece -> (slot, turns), not {key!r} -> {pin!r}") from error
+    if not 0 <= piece < len(given) or not 0 <= slot < given.grid.cells:
+        raise InputError(
+            f"cannot pin piece {piece} to slot {slot}: there are {len(given)} pieces and {given.grid.cells} slots"
+        )
+    if turns % 4 not in given.possible_turns:
+        raise InputError(f"piece {piece} is pinned with a turn, which needs rotation, and square pieces if it is odd")
+    return piece, (slot, turns % 4 if has_turns or not given.rotation else ANY_TURN)

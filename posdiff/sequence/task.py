@@ -49,7 +49,7 @@ class SequenceTask(Task):
         check_limit(len(elements), MAX_SENTENCES, "elements")
         return ElementSet([self.normalise(one, index) for index, one in enumerate(elements)], Grid(1, len(elements)))
 
-    def pinned(self, given: ElementSet, pins: Pins) -> ElementSet:
+    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
         size, held = len(given), {}
         for element, slot in pins.items():
             if not all(isinstance(number, Integral) for number in (element, slot)):
@@ -59,7 +59,7 @@ class SequenceTask(Task):
             held[int(element)] = (rank % size, 0)
         if len(set(held.values())) < len(held):
             raise InputError("two elements are pinned to one rank")
-        return replace(given, pins=held)
+        return [replace(given, pins=held)]
 
     def holding_pins(self, given: ElementSet, solution: Solution) -> Solution:
         confidence = np.where(np.isin(np.arange(len(given)), list(given.pins)), 1, solution.confidence)

@@ -1,14 +1,15 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
-from posdiff.io.images import encode_image, read_image
-from posdiff.puzzle.detect import detect_grid
-from posdiff.puzzle.pieces import assemble
+from posdiff.puzzle.cutting import Hints
+from posdiff.puzzle.pieces import cut
+from posdiff.puzzle.readers import read_puzzle
+from scrambling import screenshot, shuffled
 from support import cli, picture, puzzle, succeed
 
 WHOLE = picture("6x8")
@@ -54,23 +55,6 @@ def test_a_folder_of_tiles_finds_its_grid(tmp_path):
     assert "tile 3.PNG is 9x9" in cli("solve", "tiles", "--out", "no.png").err
 
 
-@pytest.mark.parametrize("ending", ["png", "jpg"])
-@pytest.mark.parametrize(("grid", "piece"), [("12x12", 32), ("3x4", 96), ("5x9", "20x36"), ("20x30", 8)])
-def test_grids_are_detected(grid, piece, ending):
-    pieces = puzzle(grid, piece, name="coffee.png").given.elements
-    mixed = read_image(
-        encode_image(assemble(pieces, np.arange(len(pieces)), Grid.parse(grid)), ending, quality=80), "mixed"
-    )
-    assert str(detect_grid(np.asarray(mixed))) == grid
-
-
-def test_a_strip_is_detected_if_its_cuts_show_and_not_guessed_if_most_are_whole():
-    strips = np.split(picture("1x6", 50, "coffee.png"), 6, axis=1)
-    assert str(detect_grid(np.hstack([strips[at] for at in (3, 0, 5, 2, 4, 1)]))) == "1x6"
-    with pytest.raises(InputError, match="give --grid"):
-        detect_grid(np.hstack([strips[at] for at in (0, 2, 3, 4, 5, 1)]))
-
-
 def test_scramble_crops_to_fit_and_says_so():
     assert (
         "keeping the middle 190x252"
@@ -82,10 +66,10 @@ def test_scramble_crops_to_fit_and_says_so():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("solve whole.png --grid 5x7 --out no.png", "does not divide an image 192 px high"),
+        ("solve whole.png --grid 5x7 --out no.png", "cannot cut an image 192 px high and 256 px wide into a 5x7 grid"),
         ("solve whole.png --out no.png", "cannot see where"),
         ("solve whole.png --grid 400x400 --out no.png", "limit"),
-        ("solve whole.png --grid 6x8 --piece 16 --out no.png", "not the 16x16"),
+        ("solve whole.png --grid 6x8 --piece 16 --out no.png", "of 16x16 px pieces"),
         ("solve whole.png --grid 6x8 --out whole.png", "overwrite"),
         ("solve whole.png --grid 6x8 --out no.txt", "image format"),
         ("solve whole.png --grid 6x8 --out no.png --pin 0=6,0", "outside"),
@@ -137,3 +121,74 @@ def test_the_animation_runs_from_the_input_to_the_picture():
     for frame, expected in ((frames[0], "mixed.png"), (frames[-1], "whole.png")):
         difference = np.asarray(frame, float) - Image.open(expected).convert("RGB").resize(frame.size)
         assert abs(difference).mean(0).max() < 25  # so no column is a line
+
+
+def save_tiles(tiles):
+    Path("tiles").mkdir()
+    for name, tile in zip(np.random.default_rng(0).permutation(len(tiles)), tiles, strict=True):
+        Image.fromarray(tile).save(f"tiles/{name}.tif")
+
+
+@pytest.mark.parametrize("told", [[], ["--piece", 32], ["--grid", "5x7"]])
+def test_an_uncut_remainder_stays_where_it_is(told):
+    whole = WHOLE[:173, :235]
+    (mixed := whole.copy())[:160, :224] = shuffled(whole[:160, :224], "5x7")
+    Image.fromarray(mixed).save("mixed.png")
+    assert "a remainder of 13x11 px" in succeed("solve", "mixed.png", *told, "--out", "solved.png").err
+    np.testing.assert_array_equal(Image.open("solved.png"), whole)
+
+
+@pytest.mark.parametrize("told", [[], ["--grid", "6x8"], ["--piece", 32, "--gap", 3, "--crop", "20,9,14,31"]])
+def test_gutters_and_margins_are_reported_and_left_out(told):
+    Image.fromarray(screenshot(shuffled(WHOLE, "6x8"), "6x8", 3, (20, 9, 14, 31))).save("mixed.png")
+    ran = succeed("solve", "mixed.png", *told, "--out", "solved.png")
+    assert "(--crop 20,9,14,31)" in ran.err
+    assert "(--gap 3)" in ran.err
+    np.testing.assert_array_equal(Image.open("solved.png"), WHOLE)
+
+
+def test_tiles_that_differ_by_a_pixel_come_out_whole():
+    whole = WHOLE[:189, :251]
+    save_tiles([tile for row in np.array_split(whole, 4) for tile in np.array_split(row, 6, axis=1)])
+    succeed("solve", "tiles", "--out", "solved.png")
+    np.testing.assert_array_equal(Image.open("solved.png"), whole)
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.float32])
+def test_tiles_of_wide_numbers_share_one_white(kind):
+    grey = np.asarray(Image.fromarray(WHOLE).convert("L")).copy()
+    grey[:64, :64] //= 255  # so that this tile alone would fit a smaller range
+    grey[0, 0] = 1
+    values = grey.astype(kind) * 250 if kind is np.int32 else grey.astype(kind)
+    save_tiles(list(cut(values, Grid(3, 4))[..., 0]))
+    assert min(tile.max() for tile in read_puzzle(Path("tiles"), Hints()).tiles) == 1
+
+
+@pytest.mark.parametrize(("width", "model"), [(1, "paikin-tal"), (2, "puzzle"), (5, "puzzle")])
+def test_thin_strips_are_found_and_ordered(width, model):
+    whole = WHOLE[:, : 60 * width] if width < 5 else WHOLE[:, :250]
+    Image.fromarray(shuffled(whole, (1, whole.shape[1] // width))).save("mixed.png")
+    succeed("solve", "mixed.png", "--model", model, "--out", "solved.png")
+    assert any(np.array_equal(Image.open("solved.png"), one) for one in (whole, whole[:, ::-1]))
+
+
+@pytest.mark.parametrize("count", ["auto", 2])
+def test_several_pictures_come_out_as_several_files(count):
+    other = picture("5x3", name="coffee.png")
+    save_tiles([*cut(WHOLE, Grid(6, 8)), *cut(other, Grid(5, 3))])
+    found = json.loads(succeed("solve", "tiles", "--pictures", count, "--out", "out.png", "--json").out)
+    assert (found["grids"], sum(found["picture"])) == ([[6, 8], [5, 3]], 15)
+    np.testing.assert_array_equal(Image.open("out-1.png"), WHOLE)
+    np.testing.assert_array_equal(Image.open("out-2.png"), other)
+    assert "can tell pictures apart" in cli("solve", "tiles", "--pictures", 2, "--model", "gallagher", "--json").err
+
+
+def test_it_says_when_nothing_moved_when_it_probably_failed_and_when_frames_go_unread():
+    assert "nothing moved" in succeed("solve", "whole.png", "--grid", "6x8", "--json").err
+    noise = [
+        Image.fromarray(frame) for frame in np.random.default_rng(0).integers(256, size=(3, 64, 64), dtype=np.uint8)
+    ]
+    noise[0].save("noise.gif", save_all=True, append_images=noise[1:])
+    warned = succeed("solve", "noise.gif", "--grid", "4x4", "--json").err
+    assert "has 3 frames, and only the first is read" in warned
+    assert "probably not solved" in warned

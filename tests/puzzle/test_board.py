@@ -4,6 +4,7 @@ import pytest
 from posdiff.core.sets import Solution
 from posdiff.nn.batch import collate
 from posdiff.puzzle.metrics import puzzle_scores
+from posdiff.puzzle.seams.board import cut_at_the_weakest_seam
 from posdiff.puzzle.seams.sides import placed_mates
 from posdiff_kernels import _C
 from support import puzzle
@@ -44,3 +45,9 @@ def test_pinned_pieces_stay_even_where_they_are_wrong():
 def test_bad_arguments_raise(change):
     with pytest.raises(ValueError, match=r"slot|turns|mate|gains|cells"):
         _C.refine(**arguments(puzzle("2x2", 8), **change))
+
+
+def test_a_row_of_strips_is_cut_at_its_weakest_raw_seam():
+    given, ring = puzzle("1x5", 8).given, np.arange(20)
+    mates, logits = ((ring // 4 + 1) % 5 * 4 + 2)[:, None], np.where(ring // 4 == 1, -3.0, 5.0)[:, None]
+    assert cut_at_the_weakest_seam(given, np.arange(5), np.zeros(5, int), mates, logits).tolist() == [3, 4, 0, 1, 2]

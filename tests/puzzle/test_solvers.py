@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 import posdiff
+from posdiff.core.grid import Grid
+from posdiff.core.sets import Solution
+from posdiff.puzzle.metrics import puzzle_scores
+from posdiff.puzzle.pieces import Damage, cut, make_puzzle, turn_whole
 from posdiff.puzzle.seams import springs
-from support import puzzle, succeed
+from support import picture, puzzle, succeed
 
 SOLVERS = ["puzzle", "paikin-tal", "gallagher", "pomeranz"]
 
@@ -88,6 +92,52 @@ def test_a_pin_holds_even_when_wrong_and_fixes_the_turn_of_the_whole():
         assert sorted(solution.slots) == list(range(25))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_pin_without_a_turn_leaves_the_turn_free(seed):
+    given, answer = puzzle("4x4", seed=seed, rotation=True)
+    corners = {int(answer.slots.argmin()): 0, int(answer.slots.argmax()): 15}
+    solution = load("puzzle").solve(given.elements, (4, 4), rotation=True, pins=corners)
+    assert (solution.slots.tolist(), solution.turns.tolist()) == (answer.slots.tolist(), answer.turns.tolist())
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_turned_pieces_get_a_turn_that_fits_an_oblong_frame(quarters):
+    pixels, rng = np.rot90(picture("5x9"), quarters), np.random.default_rng(0)
+    grid = Grid(*(side // 32 for side in pixels.shape[:2]))
+    example = make_puzzle(cut(pixels, grid), grid, Damage(rotation=True), rng).shuffled(rng)
+    assert direct(load("puzzle", "method.decoder=greedy"), example) >= 0.95
+
+
+@pytest.mark.parametrize("grid", ["6x6", "4x7"])
+def test_oblong_pieces_may_be_upside_down(grid):
+    example = puzzle(grid, "24x40", rotation=True)
+    assert set(example.answer.turns) == {0, 2}
+    assert direct(load("puzzle"), example) >= 0.95
+    with pytest.raises(posdiff.InputError, match="only square"):
+        direct(load("gallagher"), example)
+
+
+@pytest.mark.parametrize(("grid", "damage"), [("8x9", {"missing": 0.05}), ("3x14", {}), ("7x7", {"missing": 0.04})])
+def test_a_frame_is_found_with_pieces_missing_or_of_an_unlikely_shape(grid, damage):
+    given, answer = puzzle(grid, **damage)
+    solution = load("puzzle").solve(given.elements)
+    assert (solution.grids, solution.slots.tolist()) == ([given.grid], answer.slots.tolist())
+
+
+@pytest.mark.parametrize("rotation", [False, True])
+def test_three_pictures_in_one_heap_are_told_apart(rotation):
+    names = {"chelsea.png": "9x12", "coffee.png": "10x10", "motorcycle_left.png": "8x11"}
+    examples = [puzzle(grid, name=name, rotation=rotation) for name, grid in names.items()]
+    heap = np.concatenate([example.given.elements for example in examples])
+    found = load("puzzle").solve(heap, rotation=rotation, pictures="auto")
+    assert found.picture.tolist() == [0] * 108 + [1] * 100 + [2] * 88
+    for number, (given, answer) in enumerate(examples):
+        own, grid = found.reordered(np.flatnonzero(found.picture == number)), found.grids[number]
+        if rotation and grid != given.grid:
+            own = Solution(*turn_whole(own.slots, own.turns, grid, 1), own.confidence)
+        assert puzzle_scores(own, answer, given.grid, rotation)["neighbour"].value >= 0.95
+
+
 TILE = np.zeros((16, 16, 3), np.uint8)
 
 
@@ -103,7 +153,9 @@ TILE = np.zeros((16, 16, 3), np.uint8)
         ([TILE] * 6, {"pins": {0: 0}}, "pins need grid"),
         ([TILE], {"grid": (0, 2)}, "positive"),
         ([TILE], {"grid": (200, 200)}, "limit"),
-        ([TILE[:8]], {"grid": (2, 2), "rotation": True}, "square"),
+        ([TILE[:8]], {"grid": (2, 2), "rotation": True, "pins": {0: (0, 1)}}, "square"),
+        ([TILE] * 4, {"grid": (2, 2), "pictures": 2}, "give no grid"),
+        ([TILE] * 4, {"pictures": 0}, "or a count"),
         ([TILE] * 2, {"grid": (2, 2), "pins": {0: 1, 1: 1}}, "one slot"),
         ([TILE], {"grid": (2, 2), "pins": {0: 4}}, "cannot pin"),
     ],

@@ -9,7 +9,7 @@ from posdiff.core.limits import MAX_CLASSICAL_PIECES, check_limit
 from posdiff.core.method import Method, MethodConfig, Parts
 from posdiff.core.section import setting
 from posdiff.core.sets import Batch, ElementSet, Floats, Solution
-from posdiff.puzzle.pieces import Pixels
+from posdiff.puzzle.pieces import Pixels, widened
 from posdiff_kernels import _C
 
 # Each solver, and whether it compares colours in CIELAB.
@@ -17,6 +17,7 @@ _SOLVERS = {"pomeranz": (_C.pomeranz, True), "gallagher": (_C.gallagher, False),
 _XYZ_FROM_RGB = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]], np.float32
 )
+_LEAST_SIDE = 2  # px, to have a gradient
 _D65_WHITE = np.array([0.95047, 1.0, 1.08883], np.float32)
 
 
@@ -51,4 +52,7 @@ class Classical(Method):
         if given.pins:
             raise InputError(f"'{self.name}' cannot pin pieces; a trained model can")
         (place, in_lab), pieces = _SOLVERS[self.name], np.asarray(given.elements)
+        if len(given.possible_turns) == 2:
+            raise InputError(f"'{self.name}' can turn only square pieces; a trained model can turn oblong ones")
+        pieces = widened(pieces, _LEAST_SIDE)
         return Solution(*place(cielab(pieces) if in_lab else pieces, *given.grid, given.rotation))

@@ -3,4 +3,5 @@
 borders (from strips) -> candidates -> probabilities (by sinkhorn) -> turns -> layout (by springs) -> board
 
 `head` joins the middle steps into a denoiser, and `losses` trains them.
+`blocks` joins pieces with no frame given, from which `heaps` tells pictures apart and finds their frames.
 """

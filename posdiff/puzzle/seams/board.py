@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from posdiff.core.sets import ElementSet, Floats, Ints, Solution
+from posdiff.core.sets import ANY_TURN, ElementSet, Floats, Ints, Solution
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.puzzle.pieces import turn_whole, whole_turns
 from posdiff.puzzle.seams.probabilities import Probabilities
@@ -24,12 +25,30 @@ def refine(
     pinned = np.isin(np.arange(len(given)), list(given.pins))
     toll = 0.0 if len(given) == given.grid.cells else _NEUTRAL - _HOPELESS
     gains = log_mate - _HOPELESS
-    return _C.refine(slots, turns, pinned, mates, gains, toll, *given.grid, given.rotation, patience)
+    gains[(mates - np.arange(len(mates))[:, None]) % given.possible_turns.step > 0] = 0
+    return _C.refine(
+        slots, turns, pinned, mates, gains, toll, *given.grid, given.rotation, patience, len(given.possible_turns) == 4
+    )
+
+
+def tempered(first_stage: Any, last_stage: Any) -> Any:
+    """Log chances to judge boards by. The last stage alone has counted loops twice over, and is too sure of itself."""
+    return (2 * first_stage + last_stage) / 3
+
+
+def cut_at_the_weakest_seam(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, logits: Floats) -> Ints:
+    """A row of strips is a ring that is cut somewhere. Sinkhorn is sure of any seam left over, so raw scores judge."""
+    order, onwards = slots.argsort(), int(given.grid.rows > 1)
+    sides, wanted = (4 * order + (turns[order] + facing) % 4 for facing in (onwards, onwards + 2))
+    scores = np.where(mates[sides] == np.roll(wanted, -1)[:, None], logits[sides], -np.inf).max(1)
+    weakest = len(order) - 1 - scores[::-1].argmin()
+    return (slots - weakest - 1) % len(order)
 
 
 def finish_boards(
     solutions: list[Solution],
     sets: Sequence[ElementSet],
+    raw_logits: Tensor,
     likely: Probabilities,
     turned: Tensor,
     facing: Tensor,
@@ -39,18 +58,21 @@ def finish_boards(
     batch = SetBatch(sets)  # from here on, all is on the host
     tensors = (turned, likely.mates, likely.stages[0].log_mate, likely.stages[-1].log_mate, facing)
     all_turns, mates, first_stage, last_stage, log_facing = (tensor.numpy(force=True) for tensor in tensors)
-    # The last stage alone has counted loops twice over, and is too sure of itself to judge boards by.
-    log_mate = (2 * first_stage + last_stage) / 3
+    log_mate = tempered(first_stage, last_stage)
     finished = []
     for given, solution, start in zip(batch.sets, solutions, batch.packing.offsets, strict=False):
         sides = slice(4 * start, 4 * (start + len(given)))
         slots, turns = solution.slots, all_turns[start : start + len(given)].copy()
         for piece, (_, pinned_turns) in given.pins.items():
-            turns[piece] = pinned_turns
+            turns[piece] = turns[piece] if pinned_turns == ANY_TURN else pinned_turns
         if patience:
             slots, turns = refine(given, slots, turns, mates[sides] - 4 * start, log_mate[sides], patience)
+            if max(given.grid) == len(given) == given.grid.cells and not given.pins:
+                raw = raw_logits[sides].numpy(force=True)
+                slots = cut_at_the_weakest_seam(given, slots, turns, mates[sides] - 4 * start, raw)
             if given.rotation and not given.pins:
-                extra = most_upright(turns, log_facing[sides], whole_turns(given.grid))
+                choices = [extra for extra in whole_turns(given.grid) if extra in given.possible_turns]
+                extra = most_upright(turns, log_facing[sides], choices)
                 slots, turns = turn_whole(slots, turns, given.grid, extra)
         finished.append(replace(solution, slots=slots, turns=turns))
     confidences = np.split(_mean_seam_chance(finished, batch, mates, last_stage), batch.packing.offsets[1:-1])

@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from posdiff.core.errors import InputError
 from posdiff.core.method import DenoiserConfig
 from posdiff.core.section import setting
-from posdiff.core.sets import Solution
+from posdiff.core.sets import Pictures, Share, Solution
 from posdiff.diffusion.denoiser import Denoiser, Setting
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import HEAD_SIZE, SetTransformer
 from posdiff.nn.encoder import Features
 from posdiff.nn.hardware import full_precision
-from posdiff.puzzle.seams.board import finish_boards
+from posdiff.puzzle.seams.board import finish_boards, tempered
 from posdiff.puzzle.seams.candidates import Candidates, SideCodes, seam_candidates
+from posdiff.puzzle.seams.heaps import sort_out
 from posdiff.puzzle.seams.layout import SOLVES, Knobs, Layout, knobs_from
 from posdiff.puzzle.seams.losses import matching_loss, scoring_loss
 from posdiff.puzzle.seams.probabilities import (
@@ -32,6 +33,7 @@ _FACING_WEIGHT = 0.05
 _ANCHOR_STIFFNESS = 0.9  # per unit of position squared, before the network's say
 _ANCHOR_RANGE = 8.0  # in e-folds
 _USUAL_SIDE = 8  # cells
+_MISFIT, _EXTRA_WIDTH = 1e30, 16  # a squared error; and the columns that keep codes aligned
 
 
 class SeamConfig(DenoiserConfig):
@@ -84,6 +86,7 @@ class SeamHead(Denoiser):
             raise InputError("the seam denoiser needs encoder.kind=border")
         with full_precision(batch.device):
             codes, keep = SideCodes._make(features[1:]), self.keep if self.training else 3 * self.keep
+            codes = _with_lengths_kept_apart(codes, batch)
             candidates = seam_candidates(codes, batch.packing, [one.rotation for one in batch.sets], keep, self.backend)
             loops = self.loops(torch.ones(1, device=batch.device)).exp().view(LOOP_ROUNDS, 2)
             likely = seam_probabilities(candidates, batch, loops, self.backend)
@@ -91,7 +94,7 @@ class SeamHead(Denoiser):
             by_side = features.vectors.float().view(batch.packing.total, 4, -1)
             log_facing = self.facing(by_side.flatten(0, 1)).log_softmax(1)
             if turns is None:
-                turns = estimate_turns(batch, likely.mates, likely.stages[-1].log_mate, log_facing)
+                turns = estimate_turns(batch, likely, log_facing)
             directions = directions_of(turns)
             layout = Layout(batch, likely, directions, self.backend)
             upright = torch.zeros_like(by_side).scatter(1, directions[..., None].expand_as(by_side), by_side)
@@ -130,7 +133,30 @@ class SeamHead(Denoiser):
             return (scoring + matching + _FACING_WEIGHT * facing) / 4
 
     def finish(self, solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
-        return finish_boards(solutions, seams.batch.sets, seams.likely, seams.turns, seams.log_facing, patience)
+        evidence = seams.candidates.logits, seams.likely, seams.turns, seams.log_facing
+        return finish_boards(solutions, seams.batch.sets, *evidence, patience)
+
+    def sort_out(self, seams: Seams, pictures: Pictures) -> list[Share]:
+        likely = seams.likely
+        tensors = (
+            seams.turns,
+            likely.mates,
+            tempered(likely.stages[0].log_mate, likely.stages[-1].log_mate),
+            likely.logits,
+        )
+        return sort_out(seams.batch.sets[0], pictures, *(tensor.numpy(force=True) for tensor in tensors))
+
+
+def _with_lengths_kept_apart(codes: SideCodes, batch: SetBatch) -> SideCodes:
+    """Where oblong pieces may be upside down, more columns add a vast error between a long side and a short one."""
+    if not any(oblong := [len(one.possible_turns) == 2 for one in batch.sets]):
+        return codes
+    extra = np.zeros((2, batch.packing.total, 4, _EXTRA_WIDTH), np.float32)
+    for side in range(4):
+        extra[0, :, side, side % 2] = _MISFIT * np.repeat(oblong, batch.packing.sizes)
+        extra[1, :, side, 1 - side % 2] = 1
+    query, key = (torch.cat(pair, 2) for pair in zip(codes[:2], batch.packing.tensor(extra), strict=True))
+    return codes._replace(query=query, key=key)
 
 
 def _traits(batch: SetBatch) -> Tensor:

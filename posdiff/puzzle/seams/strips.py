@@ -12,6 +12,7 @@ from torch import Tensor
 from posdiff.core.sets import Ints
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import to_device
+from posdiff.puzzle.pieces import widened
 
 DEPTH = 8  # lines of pixels read behind each border
 LONGEST_SIDE = 64  # larger pieces are scaled down to this
@@ -52,7 +53,7 @@ class Bucket(NamedTuple):
 
 def buckets(batch: SetBatch) -> Iterator[Bucket]:
     """A GPU is short of launches, so it gets one padded bucket. A CPU is short of arithmetic: one for each length."""
-    puzzles = [_scaled_down(np.asarray(one.elements)) for one in batch.sets]
+    puzzles = [_scaled_down(widened(np.asarray(one.elements), DEPTH)) for one in batch.sets]
     pixels = to_device(np.concatenate([pieces.reshape(-1, 3) for pieces in puzzles]), batch.device)
     walks = _walks([pieces.shape[:3] for pieces in puzzles])
     lengths = walks[:, 3]

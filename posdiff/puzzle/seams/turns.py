@@ -5,21 +5,36 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from posdiff.core.sets import Floats, Ints
+from posdiff.core.sets import ANY_TURN, ElementSet, Floats, Ints
 from posdiff.nn.batch import SetBatch
+from posdiff.puzzle.seams.blocks import Evidence, extent, rigid_blocks, trimmed
+from posdiff.puzzle.seams.probabilities import Probabilities
 
 
-def estimate_turns(batch: SetBatch, mates: Tensor, log_mate: Tensor, log_facing: Tensor) -> Tensor:
+def estimate_turns(batch: SetBatch, likely: Probabilities, log_facing: Tensor) -> Tensor:
     turns = np.zeros(batch.packing.total, np.int64)
     if any(one.rotation for one in batch.sets):
-        all_mates, all_log_mate, all_log_facing = (x.numpy(force=True) for x in (mates, log_mate, log_facing))
+        tensors = (likely.mates, likely.stages[-1].log_mate, likely.logits, log_facing)
+        all_mates, log_mate, logits, all_log_facing = (x.numpy(force=True) for x in tensors)
     for one, start in zip(batch.sets, batch.packing.offsets, strict=False):
         if one.rotation:
             sides = slice(4 * start, 4 * (start + len(one)))
-            own = agree_on_turns(all_mates[sides] - 4 * start, all_log_mate[sides])
-            wanted = [pinned_turns - own[piece] for piece, (_, pinned_turns) in one.pins.items()]
-            turns[start : start + len(one)] = (own + most_upright(own, all_log_facing[sides], wanted or range(4))) % 4
+            own = agree_on_turns(mates := all_mates[sides] - 4 * start, log_mate[sides])
+            own -= own % one.possible_turns.step
+            pinned = [turn - own[piece] for piece, (_, turn) in one.pins.items() if turn != ANY_TURN]
+            choices = pinned or _fitting_the_frame(one, own, mates, log_mate[sides], logits[sides])
+            turns[start : start + len(one)] = (own + most_upright(own, all_log_facing[sides], choices)) % 4
     return batch.packing.tensor(turns)
+
+
+def _fitting_the_frame(given: ElementSet, turns: Ints, mates: Ints, log_mate: Floats, logits: Floats) -> range:
+    """The turns of the whole that suit an oblong grid, if the largest rigid block fits it only one way."""
+    if given.grid.rows != given.grid.cols and given.possible_turns.step == 1:
+        found = extent(trimmed(rigid_blocks(len(given), Evidence(turns, mates, log_mate, logits))[0]))
+        as_it_is, sideways = (np.less_equal(shape, given.grid).all() for shape in (found, found[::-1]))
+        if as_it_is != sideways:
+            return range(int(sideways), 4, 2)
+    return given.possible_turns
 
 
 def agree_on_turns(mates: Ints, log_mate: Floats) -> Ints:
