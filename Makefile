@@ -13,7 +13,7 @@ install: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml setup.py $(CPP) $(HEADERS)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
-	-$(BIN)/python -m compileall -qq -j0 $(VENV)/lib # as pip would, but on every core
+	$(BIN)/python -m compileall -qq -j0 $(VENV)/lib || true # as pip would, but on every core
 	touch $@
 
 demo: install

@@ -33,7 +33,7 @@ def test_help_loads_no_heavy_library():
 
 
 def test_using_models_needs_no_deepspeed_and_is_quiet(corpus, tmp_path):
-    Image.fromarray(picture("3x3")).save(tmp_path / "a.png")
+    Image.fromarray(np.roll(picture("3x3"), 32, 0)).save(tmp_path / "a.png")
     (tmp_path / "text.txt").write_text("finally the cat\nfirst the dog\n")
     solved = run_without(
         "deepspeed,triton", "solve", tmp_path / "a.png", "--grid", "3x3", "--out", tmp_path / "b.png", "--json"
@@ -42,7 +42,7 @@ def test_using_models_needs_no_deepspeed_and_is_quiet(corpus, tmp_path):
         "deepspeed", "order", tmp_path / "text.txt", "--model", corpus.model("sentences/cpu"), "--json"
     )
     assert [(json.loads(ran.stdout)["slots"], ran.stderr) for ran in (solved, ordered)] == [
-        (list(range(9)), ""),
+        ([6, 7, 8, *range(6)], ""),
         ([1, 0], ""),
     ]
     (tmp_path / "text.txt").unlink()

@@ -21,6 +21,8 @@ from support import ROOT, puzzle
 
 MOST_LAUNCHES = {"best_step": 2500, "paper_step": 1500, "solve_144": 1000, "solve_625": 1000, "order": 1500}
 MOST_WAITS = 10
+# At these sizes they take the interpreter many minutes, and no count depends on their values. Other tests check those.
+IDLE = ("forward_kernel", "backward_kernel", "candidates_backward_kernel", "sinkhorn_backward_kernel")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,7 @@ def counted_step(name, corpus, cluster):
     assert pieces > 0.9 * config.data.budget or len(examples) == config.data.sets
     engine = Engine(config.build(config.backend), config.train, cluster)
     engine.step([collate([puzzle("2x3")], cluster.device)], 6, 0)
-    with GPU.counting() as tally:
+    with GPU.counting(IDLE) as tally:
         result = engine.step([collate(examples, cluster.device)], pieces, 1)
     loss, skipped = result.tolist()
     assert loss > 0

@@ -3,9 +3,13 @@
 import json
 import subprocess
 
+import pytest
+
 from bench import gpu_check
 from bench.release import release_at_hand
 from support import ROOT
+
+pytestmark = pytest.mark.rehearsal
 
 
 def test_the_whole_script(corpus, tmp_path):

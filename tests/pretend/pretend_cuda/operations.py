@@ -93,15 +93,17 @@ class Gpu(TorchDispatchMode):
         self.recording = None  # the steps of the graph that is being captured
         self.host_groups = set()
         self.tally = None
+        self.idle_kernels = ()
         self.process = os.getpid()
 
     @contextmanager
-    def counting(self):
-        self.tally = Tally(Counter(), Counter(), set())
+    def counting(self, idle_kernels=()):
+        """Triton kernels named in `idle_kernels` are counted but not interpreted, and leave their outputs zero."""
+        self.tally, self.idle_kernels = Tally(Counter(), Counter(), set()), idle_kernels
         try:
             yield self.tally
         finally:
-            self.tally = None
+            self.tally, self.idle_kernels = None, ()
 
     def wait(self, why):
         """The host waits for the device."""
@@ -192,6 +194,8 @@ class Gpu(TorchDispatchMode):
         if op.overloadpacket is aten._to_copy:
             host_kwargs["non_blocking"] = False
         result = self.launch(partial(_as_cuda_computes, op, *host_args, **host_kwargs), _kernels(op, args))
+        if self.idle_kernels and "empty" in op.__name__ and op.overloadpacket in NO_KERNEL:
+            result.untyped_storage().fill_(0)
         if op.namespace == "c10d":
             for work in (x for x in tree_leaves(result) if isinstance(x, torch.ScriptObject)):
                 dist.Work.unbox(work).wait()

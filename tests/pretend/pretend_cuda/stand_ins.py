@@ -25,7 +25,8 @@ def _triton_launch(kernel, *arguments, **options):
         raise ValueError(f"Pointer argument of {kernel.__name__} cannot be accessed from Triton on cuda:{GPU.current}")
     with _disable_current_modes():
         on_host = tree_map_only(torch.Tensor, lambda x: alias(x, CPU), arguments)
-        GPU.launch(partial(_interpret_in_fp32, kernel, on_host, options), name=f"Triton {kernel.__name__}")
+        work = partial(_interpret_in_fp32, kernel, on_host, options)
+        GPU.launch(tuple if kernel.__name__ in GPU.idle_kernels else work, name=f"Triton {kernel.__name__}")
 
 
 def _interpret_in_fp32(kernel, arguments, options):
