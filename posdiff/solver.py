@@ -150,7 +150,7 @@ class Solver:
 
 
 def _on_grids(task: Task, elements: Any, grids: Sequence[Grid | None], rotation: bool) -> list[ElementSet]:
-    return list({one.grid: one for grid in grids for one in task.possible_sets(elements, grid, rotation)}.values())
+    return [one for grid in grids for one in task.possible_sets(elements, grid, rotation)]
 
 
 def _joined(solutions: Sequence[Solution], shares: Sequence[Share]) -> Solution:

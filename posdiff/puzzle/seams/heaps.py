@@ -87,13 +87,11 @@ def sort_out(
     sure = list(map(len, blocks))
     if sure == [1]:
         return [Share(np.arange(count), [None])]
+    picture, piece = np.zeros(count, np.int64), Size(*heap.elements[0].shape[:2])
     if len(blocks) > 1:
         _fill_holes(blocks, set(range(count)).difference(*(block.values() for block in blocks)), evidence)
-    picture = _with_the_rest(blocks, count, evidence) if len(blocks) > 1 else np.zeros(count, np.int64)
-    members, piece = (
-        [np.flatnonzero(picture == number) for number in range(len(blocks))],
-        Size(*heap.elements[0].shape[:2]),
-    )
+        picture = _with_the_rest(blocks, count, evidence)
+    members = [np.flatnonzero(picture == number) for number in range(len(blocks))]
     shares = [
         Share(own, _grids(extent(block), joined, len(own), piece))
         for block, joined, own in zip(blocks, sure, members, strict=True)
