@@ -126,6 +126,14 @@ def test_joint_encoding_sees_the_other_sentences_but_not_their_order(corpus):
     assert not torch.allclose(encoder(batch_of(TEXT[:2])).vectors, vectors[:2], atol=1e-2)
 
 
+@pytest.mark.parametrize("joint", [False, True])
+def test_the_shortcut_to_first_tokens_changes_no_vector(corpus, joint):
+    settings = {"model": str(corpus.language_model()), "new_layers": 2, "joint": joint}
+    first, both = (TextConfig(**settings, pool=pool).build("torch") for pool in ("first", "both"))
+    first.load_state_dict(both.state_dict())
+    torch.testing.assert_close(first(batch_of(TEXT)).vectors, both(batch_of(TEXT)).vectors[:, first.width :])
+
+
 @pytest.mark.parametrize("family", ["bert", "roberta", "bart", "distilbert"])
 def test_tuned_layers_start_as_the_models_own(corpus, family):
     model = str(corpus.language_model(family))

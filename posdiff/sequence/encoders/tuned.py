@@ -42,6 +42,10 @@ class TextConfig(PretrainedTextConfig):
         return super().pinned().model_copy(update={"companion": self.companion and self.companion.pinned()})
 
 
+def _firsts(tokens: Tensor, sentences: Packing) -> Tensor:
+    return tokens.index_select(0, sentences.tensor(sentences.offsets[:-1]))
+
+
 class TextLayer(nn.Module):
     """A BERT layer on packed tokens.
 
@@ -63,11 +67,13 @@ class TextLayer(nn.Module):
             nn.init.zeros_(self.reach.weight)
             nn.init.zeros_(self.reach.bias)
 
-    def forward(self, x: Tensor, sentences: Packing, sets: Packing) -> Tensor:
+    def forward(self, x: Tensor, sentences: Packing, sets: Packing, firsts_only: bool = False) -> Tensor:
         q, k, v = self.project(x).view(len(x), 3, self.heads, -1).unbind(1)
         attended = ops.attend(q, k, v, sentences, self.backend)
         if self.reach is not None:
             attended = attended.lerp(ops.attend(q, k, v, sets, self.backend), self.reach(x).sigmoid()[..., None])
+        if firsts_only:
+            x, attended = _firsts(x, sentences), _firsts(attended, sentences)
         x = self.attention_norm(x + self.dropout(self.merge(attended.flatten(1))))
         return self.mlp_norm(x + self.dropout(self.down(F.gelu(self.up(x)))))
 
@@ -110,7 +116,7 @@ class TextEncoder(Encoder):
         return self._pool(torch.cat(states).float(), Packing(map(len, states))).split(1)
 
     def _pool(self, tokens: Tensor, sentences: Packing) -> Tensor:
-        mean, first = sentences.mean(tokens), tokens.index_select(0, sentences.tensor(sentences.offsets[:-1]))
+        mean, first = sentences.mean(tokens), _firsts(tokens, sentences)
         return {"mean": mean, "first": first, "both": torch.cat([mean, first], 1)}[self.config.pool]
 
     def forward(self, batch: SetBatch) -> Features:
@@ -127,7 +133,8 @@ class TextEncoder(Encoder):
         sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
         # Solving has no engine to choose a precision, and takes that of the frozen layers below.
         fast = not self.training and has_fast_bf16(batch.device) and self.backend != "triton"
+        firsts_only = self.config.pool == "first"  # which spares the last layer two thirds of its work
         with torch.autocast(batch.device.type, torch.bfloat16) if fast else nullcontext():
             for layer in self.layers:
-                x = layer(x, sentences, sets)
-        return self._pool(x.float(), sentences)
+                x = layer(x, sentences, sets, firsts_only and layer is self.layers[-1])
+        return x.float() if firsts_only else self._pool(x.float(), sentences)
