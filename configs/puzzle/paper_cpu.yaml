@@ -6,7 +6,7 @@ task:
 encoder: {model: resnet18.a1_in1k, size: 16, strides: [4]}
 data: {train: shards/faces/train, val: shards/faces/val, sets: 32, workers: 0, val_limit: 300}
 train:
-  steps: 13000
+  steps: 5400
   optimiser: muon
   lr: 1e-3
   weight_decay: 0.05
@@ -15,5 +15,6 @@ train:
   clip: 1
   precision: auto
   log_every: 100
-  validate_every: 1000
+  validate_every: 1800
+  checkpoint_every: 600
 out: runs/puzzle-paper-cpu
