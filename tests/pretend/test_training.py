@@ -19,10 +19,16 @@ ENGINES = {f"zero{stage}": [f"train.zero={stage}"] for stage in range(4)}
 ENGINES |= {f"offload{stage}": [f"train.zero={stage}", "train.offload=true"] for stage in (1, 2, 3)}
 
 
+def selected(request, names):
+    """Those whose tests are to run, so that -k also spares their training."""
+    items = [item for item in request.session.items if item.module is request.module and hasattr(item, "callspec")]
+    return [name for name in names if any(item.callspec.params["name"] == name for item in items)]
+
+
 @pytest.fixture(scope="module")
-def one_rank(corpus, tmp_path_factory):
+def one_rank(request, corpus, tmp_path_factory):
     cases = {}
-    for name in CONFIGS:
+    for name in selected(request, CONFIGS):
         cases[f"stop {name}"] = {"arguments": narrowed(name, corpus), "stop_at": 1}
         cases[name] = {"arguments": narrowed(name, corpus)}
     return launch_cases(tmp_path_factory.mktemp("one"), cases, **STRICT)
@@ -32,7 +38,7 @@ def one_rank(corpus, tmp_path_factory):
 def test_config_trains_resumes_and_solves_on_the_device_that_is_asked_for(one_rank, name):
     assert "saved at step 1" in one_rank.results[f"stop {name}"]
     assert one_rank.results[name] == "finished"
-    assert one_rank.log.count("1 rank(s) of pretend CUDA device") == 2 * len(CONFIGS)
+    assert one_rank.log.count("1 rank(s) of pretend CUDA device") == len(one_rank.results)
     losses, scores = RunFolder(one_rank.folder / name).rows()
     assert (losses["step"], losses["skipped_steps"], scores["step"]) == (2, 0, 2)
 
@@ -51,12 +57,12 @@ def test_config_trains_resumes_and_solves_on_the_device_that_is_asked_for(one_ra
 
 
 @pytest.fixture(scope="module")
-def two_ranks(corpus, tmp_path_factory):
+def two_ranks(request, corpus, tmp_path_factory):
     cases = {}
-    for name, engine in ENGINES.items():
+    for name in dict.fromkeys(["zero0", *selected(request, ENGINES)]):
         run = [
             *corpus.puzzle_run(),
-            *engine,
+            *ENGINES[name],
             "train={steps: 3, ema: 0.9, log_every: 1}",
             "data={budget: 12, val_limit: 2}",
         ]
