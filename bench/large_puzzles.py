@@ -1,9 +1,11 @@
-"""How solving grows with the pieces: python -m bench.large_puzzles IMAGE. Needs all of posdiff."""
+"""How solving grows with the pieces: python -m bench.large_puzzles IMAGE [GRID]..."""
 
 import resource
 import sys
 import time
 from pathlib import Path
+
+import torch
 
 import posdiff
 from posdiff.core.grid import Grid, Size
@@ -11,13 +13,16 @@ from posdiff.nn.hardware import tune_process
 from posdiff.puzzle.pieces import Damage
 from posdiff.puzzle.readers import scramble_picture
 
+GRIDS = "16x18", "50x60", "150x200", "128x256"
 
-def main(image: Path) -> None:
+
+def main(image: str, *grids: str) -> None:
     tune_process()
     solver = posdiff.load("puzzle")
-    for grid, repeats in ((Grid(16, 18), 3), (Grid(48, 60), 1)):
-        example, times = scramble_picture(image, grid, Size(32, 32), Damage(), seed=0), []
-        for _ in range(repeats):
+    print(f"{torch.get_num_threads()} thread(s)")
+    for grid in map(Grid.parse, grids or GRIDS):
+        example, times = scramble_picture(Path(image), grid, Size(32, 32), Damage(), seed=0), []
+        for _ in range(3 if grid.cells < 1000 else 1):
             start = time.perf_counter()
             solution = solver.solve(example.given.elements, grid)
             times.append(time.perf_counter() - start)
@@ -27,4 +32,4 @@ def main(image: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -35,6 +35,8 @@ def narrowed(name, corpus):
     changes += [f"data={{test: null, val_limit: 1, budget: 20, workers: {min(config.data.workers, 1)}}}"]
     if config.task.kind == "puzzle":
         changes += ["task.grids=2x3", "train.validate_with=[]"]
+    if config.task.kind == "puzzle" and config.task.augment.cuts:
+        changes += ["task.augment.cuts=[{share: 0.5, grids: [1x4], piece: 70x2}]"]
     if config.method.kind == "diffusion":
         changes += [f"method.inference_ratio={-(-config.method.timesteps // 3)}"]
         changes += [f"method.samples={min(config.method.samples, 2)}"]

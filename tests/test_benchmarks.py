@@ -3,9 +3,11 @@
 import time
 from functools import partial
 
+import numpy as np
 import torch
 
 from bench.busy import covered
+from bench.calibration import calibration_error
 from bench.gpu_check import Check, attempt, losses_follow, targets
 from benchmarks.timing import Track
 
@@ -48,3 +50,8 @@ def test_targets_take_the_worst_row_and_losses_that_part_fail():
     assert [(row["least"], row["met"]) for row in targets(rows)] == [(12, True), (0.9, False), (None, None)]
     assert "failed" in losses_follow(rows)
     assert covered([(5, 9), (0, 2), (1, 3), (6, 7)]) == 7
+
+
+def test_calibration_error_weighs_each_tenth_of_the_scale_by_its_share():
+    confidence, right = np.array([1.0, 1.0, 1.0, 0.25]), np.array([True, True, False, True])
+    assert calibration_error(confidence, right) == (1 + 0.75) / 4

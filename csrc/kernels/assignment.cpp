@@ -7,10 +7,13 @@
 #include <limits>
 #include <vector>
 
+#include "../interruption.h"
+
 namespace posdiff {
 namespace {
 
 constexpr int kNone = -1;
+constexpr int kSlowAbove = 2048;
 constexpr int kScanBelow = 48;  // a plain scan of this few points beats walking the grid
 
 struct Point {
@@ -136,6 +139,7 @@ void assign_greedy(const double* positions, int count, int rows, int cols, int64
 
   std::vector<int> chain;  // piece, cell, piece, ...: each is the nearest to the one before
   while (pieces.size() > 0) {
+    if (pieces.size() > kSlowAbove) heed_interruption();
     if (chain.empty()) chain.push_back(pieces.any());
     const size_t length = chain.size();
     const bool ends_in_piece = length % 2 == 1;

@@ -1,8 +1,13 @@
 #include "../bindings.h"
 
+#include <pybind11/functional.h>
+
+#include <optional>
+
 #include "classical/dissimilarity.h"
 #include "classical/solvers.h"
 #include "refine.h"
+#include "shortlist.h"
 
 namespace posdiff {
 namespace {
@@ -32,9 +37,10 @@ py::tuple slots_and_turns(const Board& board, int pieces) {
   return py::make_tuple(slots, turns);
 }
 
-py::tuple py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinned, Array<int64_t> mates,
-                    Array<float> gains, float toll, int rows, int cols, bool rotation, int patience,
-                    bool square) {
+py::list py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinned, Array<int64_t> mates,
+                   Array<float> gains, float toll, int rows, int cols, bool rotation, int patience,
+                   bool square, std::optional<Array<float>> frame, std::optional<Array<float>> places,
+                   int64_t moves, int islands, int threads, std::function<void()> report) {
   Puzzle puzzle = checked_puzzle(slots.size(), rows, cols, rotation);
   puzzle.transposes = rotation && square;
   require(slots.ndim() == 1 && turns.size() == slots.size() && pinned.size() == slots.size(),
@@ -46,18 +52,55 @@ py::tuple py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinn
   require(all_below(turns, rotation ? 4 : 1), "turns must be 0 to 3, and 0 without rotation");
   require(all_below(mates, 4 * slots.size()), "a mate is not a side of this puzzle");
   require(all_finite(gains) && std::isfinite(toll), "gains hold NaN or infinity");
+  require(!frame || (frame->size() == 4 * slots.size() && all_finite(*frame)),
+          "frame must hold a finite gain for each side");
+  require(!places || (places->size() == (rows + cols) * slots.size() && all_finite(*places)),
+          "places must hold finite gains of the shape [pieces, rows + cols]");
+  require(islands > 0 && moves >= 0, "a search needs an island, and a count of moves");
   Board board(rows, cols);
   for (int piece = 0; piece < puzzle.pieces; ++piece) {
     require(board.poses[slots.data()[piece]] == kEmpty, "two pieces share a slot");
     board.poses[slots.data()[piece]] = 4 * piece + turns.data()[piece];
   }
-  const Candidates candidates{mates.data(), gains.data(), static_cast<int>(mates.shape(1)), toll};
+  const Evidence evidence{mates.data(),
+                          gains.data(),
+                          static_cast<int>(mates.shape(1)),
+                          toll,
+                          frame ? frame->data() : nullptr,
+                          places ? places->data() : nullptr};
+  const Effort effort{patience, moves, islands, threads, std::move(report)};
   const std::vector<char> fixed(pinned.data(), pinned.data() + puzzle.pieces);
+  std::vector<Board> found;
   {
     py::gil_scoped_release release;
-    board = refine(puzzle, board, candidates, fixed, patience);
+    found = refine(puzzle, board, Merit(puzzle, evidence), fixed, effort);
   }
-  return slots_and_turns(board, puzzle.pieces);
+  py::list placed;
+  for (const Board& own : found) placed.append(slots_and_turns(own, puzzle.pieces));
+  return placed;
+}
+
+Shortlists checked_shortlists(int sides, int keep, float floor) {
+  require(sides > 0 && keep > 0, "shortlists need sides, and room for a mate");
+  return {sides, keep, floor};
+}
+
+void py_offer(Shortlists& lists, Array<float> logits, Array<int64_t> own, Array<int64_t> others) {
+  require(logits.ndim() == 2 && logits.shape(0) == own.size() && logits.shape(1) == others.size(),
+          "logits must have the shape [own, others]");
+  require(all_below(own, lists.sides()) && all_below(others, lists.sides()), "a side is out of range");
+  lists.offer(logits.data(), own.data(), own.size(), others.data(), others.size());
+}
+
+py::tuple py_kept(const Shortlists& lists) {
+  Array<int64_t> mates({lists.sides(), lists.keep()});
+  Array<float> logits({lists.sides(), lists.keep()});
+  int64_t* next_mate = mates.mutable_data();
+  float* next_logit = logits.mutable_data();
+  for (int side = 0; side < lists.sides(); ++side) {
+    for (const auto& [logit, mate] : lists.by_mate(side)) *next_logit++ = logit, *next_mate++ = mate;
+  }
+  return py::make_tuple(mates, logits);
 }
 
 // Per piece, the share of its seams that join best buddies.
@@ -114,7 +157,13 @@ py::tuple py_classical(Array<float> pieces, int rows, int cols, bool rotation) {
 void bind_puzzle(py::module_& module) {
   using namespace py::literals;
   module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "toll"_a, "rows"_a,
-             "cols"_a, "rotation"_a, "patience"_a, "square"_a = true);
+             "cols"_a, "rotation"_a, "patience"_a, "square"_a = true, "frame"_a = py::none(),
+             "places"_a = py::none(), "moves"_a = 0, "islands"_a = 1, "threads"_a = 1,
+             "report"_a = py::none());
+  py::class_<Shortlists>(module, "Shortlists")
+      .def(py::init(&checked_shortlists), "sides"_a, "keep"_a, "floor"_a)
+      .def("offer", py_offer, "logits"_a, "own"_a, "others"_a)
+      .def("kept", py_kept);
   const auto classical = [&](const char* name, auto solve) {
     module.def(name, solve, "pieces"_a, "rows"_a, "cols"_a, "rotation"_a);
   };

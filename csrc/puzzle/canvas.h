@@ -5,6 +5,7 @@
 #include <queue>
 #include <vector>
 
+#include "../interruption.h"
 #include "board.h"
 
 namespace posdiff {
@@ -80,7 +81,10 @@ class Canvas {
     if (done()) return;
     std::priority_queue<Offer> offers;
     const unsigned start = clock_;
-    const auto offer = [&](int at) { offers.push({propose(at), at, versions_[at] = ++clock_}); };
+    const auto offer = [&](int at) {
+      if (clock_ % kOffersPerLook == 0) heed_interruption();
+      offers.push({propose(at), at, versions_[at] = ++clock_});
+    };
     for (int from : filled_) {
       for (int direction = 0; direction < 4; ++direction) {
         const int at = beside(from, direction);
@@ -119,6 +123,8 @@ class Canvas {
   }
 
  private:
+  static constexpr unsigned kOffersPerLook = 64;
+
   struct Box {
     int top, bottom, left, right;
     int rows() const { return bottom - top + 1; }

@@ -1,24 +1,23 @@
-// Seam-guided refinement of a placement.
+// The search for the board of most merit. It is seeded, and never moves a pinned piece.
 #pragma once
 
-#include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "board.h"
+#include "merit.h"
 
 namespace posdiff {
 
-// Each side's likeliest mates: row-major [4 * pieces, per_side]. A seam that is not listed gains 0.
-struct Candidates {
-  const int64_t* mates;
-  const float* gains;
-  int per_side;
-  float toll;  // charged for every seam, so that a piece gains nothing by moving into a hole
+struct Effort {
+  int patience;                  // fruitless children in a row that end an evolution
+  int64_t moves;                 // of each annealing
+  int islands;                   // searches that do not see each other
+  int threads;                   // the result does not depend on them
+  std::function<void()> report;  // called as each search ends
 };
 
-// A board whose seams gain at least as much as `start`'s. Pinned pieces stay as they are in `start`.
-// The search is seeded, and ends after `patience` attempts in a row have found nothing better.
-Board refine(const Puzzle& puzzle, const Board& start, Candidates candidates, const std::vector<char>& pinned,
-             int patience);
+// A board with at least the merit of `start`; then, if there are several islands, what each of them found.
+std::vector<Board> refine(const Puzzle& puzzle, const Board& start, const Merit& merit,
+                          const std::vector<char>& pinned, const Effort& effort);
 
 }  // namespace posdiff

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -69,8 +69,28 @@ def refine(
     rotation: bool,
     patience: int,
     square: bool = True,
-) -> tuple[_Ints, _Ints]:
-    """Slots and turns whose seams gain at least as much. Side s may meet mates[s, k] for gains[s, k] - toll."""
+    frame: ArrayLike | None = None,
+    places: ArrayLike | None = None,
+    moves: int = 0,
+    islands: int = 1,
+    threads: int = 1,
+    report: Callable[[], None] | None = None,
+) -> list[tuple[_Ints, _Ints]]:
+    """Slots and turns that gain at least as much; then, if there are several islands, those that each found.
+
+    Side s may meet mates[s, k] for gains[s, k] - toll, or the frame for frame[s]. Piece i gains
+    places[i, row] + places[i, rows + col]. Each search ends with `moves` of annealing, and then calls `report`.
+    """
+
+class Shortlists:
+    """Each side's `keep` likeliest mates on other pieces, among those whose logits are above `floor`."""
+
+    def __init__(self, sides: int, keep: int, floor: float) -> None: ...
+    def offer(self, logits: ArrayLike, own: ArrayLike, others: ArrayLike) -> None:
+        """The seams between two groups of sides, which are the same or share none. Each counts for both ends."""
+
+    def kept(self) -> tuple[_Ints, NDArray[np.float32]]:
+        """Mates, ascending, and their logits: [sides, keep] each."""
 
 def pomeranz(pieces: ArrayLike, rows: int, cols: int, rotation: bool) -> tuple[_Ints, _Ints, NDArray[np.float32]]:
     """Slots, turns and confidence for CIELAB pieces."""

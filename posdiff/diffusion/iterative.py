@@ -6,12 +6,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from posdiff.core.limits import LARGE_PUZZLE
 from posdiff.core.method import Parts
 from posdiff.core.section import setting
 from posdiff.diffusion.positional import Positional, PositionalConfig
 from posdiff.diffusion.replay import replayed
 from posdiff.diffusion.sampler import Predict, ddim, seeded_noise
 from posdiff.diffusion.schedule import Target
+from posdiff.io.console import tracked
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import Packing
 
@@ -83,6 +85,8 @@ class Diffusion(Positional):
             ratio=config.inference_ratio, skipped=config.skipped_timesteps,
             eta=config.eta, noises=noise[1:], backend=self.backend,
         )  # fmt: skip
+        if max(packing.sizes) > LARGE_PUZZLE:
+            steps = tracked(steps, "sampling", len(self.schedule.visited(config.inference_ratio)))
         return torch.stack([noise[0], *steps]).unflatten(1, (samples, -1)).transpose(0, 1)
 
 

@@ -7,17 +7,27 @@ from PIL import Image
 from pydantic import Field
 
 from posdiff.core.grid import Grid, Size
-from posdiff.core.section import Section, Sizes, setting
+from posdiff.core.section import Grids, Section, SizeField, Sizes, setting
 from posdiff.io.images import encode_image, read_image
 from posdiff.puzzle.pieces import Damage, Pixels, assemble, cut
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+class Cut(Section):
+    """A kind of puzzle whose grid, pieces and erosion belong together."""
+
+    share: Share = setting(..., "Of all puzzles.")
+    grids: Grids = setting(..., "To draw from.", min_length=1)
+    piece: SizeField = setting(..., "Height x width in px, before erosion.")
+    erosion: int = setting(0, "Pixels cut from every side.", ge=0)
+
+
 class Augment(Section):
     """Applied in training only. A share is that of the puzzles that get the change."""
 
     crop: float = setting(1.0, "The least part of a picture's width and height that is kept.", gt=0, le=1)
+    whole: Share = setting(0.0, "The share that are not cropped, so that the frame is the picture's own.")
     flip: Share = setting(0.0, "The share of pictures that are mirrored.")
     native: Share = setting(0.0, "The share cut without resizing, where the picture is large enough.")
     oblong: Share = setting(0.0, "The share with about as many cells, in other proportions.")
@@ -25,6 +35,7 @@ class Augment(Section):
     erosions: tuple[Annotated[int, Field(ge=0)], ...] = setting(
         (), "Erosions to draw from, in place of `task.erosion`."
     )
+    cuts: tuple[Cut, ...] = setting((), "Other kinds of puzzle, each a {share, grids, piece, erosion}.")
     missing: Share = setting(0.0, "The share that lose up to a fifth of their pieces.")
     rotation: Share = setting(0.0, "The share whose pieces are turned.")
     colour: Share = setting(0.0, "The share with channels mixed up and contrast changed.")
@@ -33,6 +44,9 @@ class Augment(Section):
     jpeg: Share = setting(0.0, "The share compressed: half before the pieces are shuffled, half after.")
 
     def shape(self, grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator) -> tuple[Grid, Size, Damage]:
+        if self.cuts and (left := np.cumsum([one.share for one in self.cuts]) > rng.random()).any():
+            own = self.cuts[left.argmax()]
+            return own.grids[rng.integers(len(own.grids))], own.piece, Damage(own.erosion)
         if rng.random() < self.oblong:
             rows = max(1, round(grid.rows * 2 ** rng.uniform(-1, 1)))
             grid = Grid(rows, max(1, round(grid.cells / rows)))
@@ -50,7 +64,7 @@ class Augment(Section):
             corner -= corner % 8 * rng.integers(2)  # half of them in step with JPEG's blocks
             image = image.crop((*corner, *(corner + size)))
         else:
-            kept = np.array(image.size) * rng.uniform(self.crop, 1)
+            kept = np.array(image.size) * (1 if self.whole and rng.random() < self.whole else rng.uniform(self.crop, 1))
             corner = rng.random(2) * (image.size - kept)
             box = (*corner, *np.minimum(corner + kept, image.size))
             image = image.resize(tuple(size), Image.Resampling.BICUBIC, box)

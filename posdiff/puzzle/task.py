@@ -49,6 +49,11 @@ class PuzzleTask(Task):
             check_pieces(1, eroded(self.piece, self.erosion), grid)
             for piece in self.augment.pieces:
                 check_pieces(1, piece, grid)
+        for own in self.augment.cuts:
+            for grid in own.grids:
+                check_pieces(1, eroded(own.piece, own.erosion), grid)
+        if sum(own.share for own in self.augment.cuts) > 1 + 1e-9:
+            raise ValueError("the shares of augment.cuts add up to more than 1")
         return self
 
     @property

@@ -6,7 +6,9 @@ import posdiff
 from posdiff.core.sets import ElementSet
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import Packing
-from posdiff.puzzle.seams import springs
+from posdiff.puzzle.seams import candidates, shortlists, springs
+from posdiff.puzzle.seams.borders import BorderConfig
+from posdiff.puzzle.seams.places import log_places
 from support import puzzle
 
 
@@ -55,3 +57,37 @@ def test_the_network_cannot_see_the_order_of_its_input(model):
     given, order = puzzle("5x6").given, np.random.default_rng(1).permutation(30)
     first, second = (model.solve(SetBatch([one]))[0] for one in (given, given.reordered(order)))
     np.testing.assert_allclose(second.path, first.path[:, order], atol=0.02)
+
+
+@pytest.mark.parametrize("rotation", [False, True])
+@torch.no_grad()
+def test_tiles_keep_the_candidates_that_whole_rows_do(monkeypatch, rotation):
+    packing = Packing([21, 21])
+    codes = candidates.SideCodes(*torch.rand(2, 42, 4, 16), *torch.rand(2, 42, 4))
+    whole = candidates.seam_candidates(codes, packing, [rotation] * 2, 5, "torch")
+    monkeypatch.setattr(shortlists, "_TILE", 8)
+    tiled = shortlists.tiled_candidates(codes, packing, [rotation] * 2, 5)
+    torch.testing.assert_close(tiled[:2], whole[:2])
+
+
+def test_a_thumbnail_sees_the_middle_of_a_piece_and_a_long_side_keeps_its_detail():
+    pieces = np.zeros((2, 200, 40, 3), np.uint8)
+    pieces[:, ::2] = 200
+    middle, swapped = pieces.copy(), pieces[:, ::-1]
+    middle[:, 80:120, 15:25] = 90
+
+    def sees(other, **settings):
+        encoder = BorderConfig(**settings).build("torch")
+        before, after = (encoder(SetBatch([ElementSet(own, puzzle("1x2").given.grid)])) for own in (pieces, other))
+        return not torch.allclose(before.query, after.query, atol=1e-4)
+
+    assert [sees(middle, longest_side=256), sees(middle, longest_side=256, thumbnail=16)] == [False, True]
+    assert [sees(swapped, longest_side=100), sees(swapped, longest_side=256)] == [False, True]
+
+
+def test_places_are_chances_over_each_puzzles_own_rows_and_columns():
+    batch = SetBatch([puzzle("2x5", 8).given, puzzle("3x1", 8).given])
+    chances = log_places(torch.tensor([1.0, 0]).expand(13, 2, 2), batch).exp()
+    torch.testing.assert_close(chances.sum(2), torch.ones(13, 2))
+    assert (chances[[0, -1]] > 0).sum(2).tolist() == [[2, 5], [3, 1]]
+    assert (chances[0, 1].diff() < 0).all()

@@ -11,7 +11,7 @@ from posdiff.core.grid import Grid
 from posdiff.core.sets import Solution
 from posdiff.puzzle.metrics import puzzle_scores
 from posdiff.puzzle.pieces import Damage, cut, make_puzzle, turn_whole
-from posdiff.puzzle.seams import springs
+from posdiff.puzzle.seams import head, search, springs
 from support import picture, puzzle, succeed
 
 SOLVERS = ["puzzle", "paikin-tal", "gallagher", "pomeranz"]
@@ -45,9 +45,27 @@ def test_small_large_and_eroded_pieces(form):
     assert direct(load("puzzle"), puzzle("6x8", **form)) >= 0.9
 
 
-def test_a_puzzle_too_large_for_the_direct_solve(monkeypatch):
-    monkeypatch.setattr(springs, "DIRECT_LIMIT", 600)
-    assert direct(load("puzzle"), puzzle("25x30", 14)) >= 0.95
+@pytest.mark.parametrize("form", [{}, {"rotation": True, "missing": 0.05}])
+def test_the_ways_of_a_large_puzzle(monkeypatch, form):
+    monkeypatch.setattr(springs, "DIRECT_LIMIT", 100)
+    for module in (head, search):
+        monkeypatch.setattr(module, "LARGE_PUZZLE", 100)
+    assert direct(load("puzzle"), puzzle("15x20", 16, **form)) >= 0.95
+
+
+@pytest.mark.parametrize("form", [{}, {"rotation": True}, {"missing": 0.1}, {"piece": "24x40", "rotation": True}])
+def test_islands_solve_and_are_sure_of_it(form):
+    solver, (given, answer) = load("puzzle", "denoiser.islands=3"), puzzle("6x8", **form)
+    solution = solver.solve(given.elements, given.grid, rotation=given.rotation)
+    assert puzzle_scores(solution, answer, given.grid, given.rotation)["direct"].value == 1
+    assert solution.confidence.mean() > 0.8
+
+
+def test_a_picture_that_fits_as_well_when_rolled_gets_a_low_confidence():
+    pixels = picture("5x4")
+    ring = np.hstack([pixels, pixels[:, ::-1]])
+    solver = load("puzzle", "denoiser.islands=3")
+    assert solver.solve(cut(ring, Grid(5, 8)), (5, 8)).confidence.mean() < 0.5
 
 
 def test_turns_stand_each_piece_as_its_slot_needs():

@@ -25,6 +25,7 @@ class SideTable {
 
   template <class Visit>
   void each_mate(int side, Visit visit) const {
+    heed_interruption();
     for (int mate = shift_ ? opposite(side & 3) : 0; mate < sides_; mate += 1 << shift_) {
       if (piece_of(mate) != piece_of(side)) visit(mate);
     }

@@ -25,7 +25,7 @@ _COLOUR_RANGE = 4  # of `_OPPONENT_COLOURS`, roughly: colours are divided by it,
 _FIT_SCALE, _GAIN_OFFSET = 4, 0.5  # of an untrained side's gain and bias
 _PRECISION_GAIN, _PRECISION_START, _PRECISION_LIMITS = 3, -3, (-9, 4)  # in e-folds
 _CODE_MULTIPLE = 16  # rows of this many numbers are aligned for a GPU's loads
-_SOLVED_PER_PASS = {"cpu": 2**11, "cuda": 2**15}  # sides
+_SOLVED_PER_PASS = {"cpu": 2**15, "cuda": 2**21}  # pixels along sides
 # Brightness and two colour differences, each in units of what neighbouring pixels differ by.
 _OPPONENT_COLOURS = ((5.8, 5.8, 5.8), (23.3, 0.0, -23.3), (13.3, -26.7, 13.3))
 
@@ -36,6 +36,10 @@ class BorderConfig(EncoderConfig):
     coarse_width: int = setting(64, "Channels that read it at lower resolution.", gt=0)
     blocks: int = setting(2, "Residual blocks.", ge=0)
     code: int = setting(6, "Numbers predicted per border pixel.", ge=3)
+    longest_side: int = setting(64, "In px. Longer sides are scaled down to it.", ge=DEPTH)
+    thumbnail: int | None = setting(
+        None, "A second network reads each piece at this size: its content, and what carries over a wide gap.", ge=DEPTH
+    )
 
     reads = ("piece",)
 
@@ -70,13 +74,25 @@ class BorderEncoder(Encoder):
         self.calibrate = nn.Linear(SIDE_WIDTH, 2)
         with torch.no_grad():
             self.codes.weight.mul_(0.1)  # start as a plain colour difference
+        self.longest_side, self.afar = config.longest_side, None
+        if config.thumbnail:
+            self.afar = BorderEncoder(config.model_copy(update={"longest_side": config.thumbnail, "thumbnail": None}))
 
     def forward(self, batch: SetBatch) -> Features:
+        near = self._sides(batch)
+        if self.afar is None:
+            return Features(*near)
+        # Codes side by side add their squared errors.
+        vectors, query, key, gain, bias = zip(near, self.afar(batch), strict=True)
+        return Features(_mean(vectors), torch.cat(query, 2), torch.cat(key, 2), _mean(gain), _mean(bias))
+
+    def _sides(self, batch: SetBatch) -> list[Tensor]:
         passes, sides = [], []
-        for bucket in buckets(batch):
+        for bucket in buckets(batch, self.longest_side):
             with full_precision(batch.device):
                 gap = self.gap(gap_statistics(bucket))
-            limit = len(gap) if torch.is_grad_enabled() else _SOLVED_PER_PASS.get(batch.device.type, len(gap))
+            pixels = _SOLVED_PER_PASS.get(batch.device.type, _SOLVED_PER_PASS["cpu"])
+            limit = len(gap) if torch.is_grad_enabled() else max(1, pixels // bucket.strips.pixels.shape[1])
             passes += [self._encode(*part) for part in zip(bucket.strips.split(limit), gap.split(limit), strict=True)]
             sides.append(bucket.sides)
         joined = [_joined(parts) for parts in zip(*passes, strict=True)]
@@ -84,7 +100,7 @@ class BorderEncoder(Encoder):
             places = batch.packing.tensor(np.argsort(order))
             joined = [part.index_select(0, places) for part in joined]
         vectors, *codes = (part.unflatten(0, (-1, 4)) for part in joined)
-        return Features(vectors.flatten(1), *codes)
+        return [vectors.flatten(1), *codes]
 
     def _encode(self, strips: Strips, gap: Tensor) -> list[Tensor]:
         """Each side's summary, query, key, gain and bias."""
@@ -134,6 +150,10 @@ class BorderEncoder(Encoder):
         weighted, spare = weight * expected, shown.new_zeros(len(shown), -(1 + 2 * shown.shape[1]) % _CODE_MULTIPLE)
         query = torch.cat([(weighted * expected).sum(1, keepdim=True), weight, -2 * weighted, spare], 1)
         return query, torch.cat([shown.new_ones(len(shown), 1), shown.square(), shown, spare], 1)
+
+
+def _mean(both: tuple[Tensor, Tensor]) -> Tensor:
+    return (both[0] + both[1]) / 2
 
 
 def _joined(parts: tuple[Tensor, ...]) -> Tensor:

@@ -1,5 +1,6 @@
 """x_0 as the least-squares layout of springs along likely seams. It works in cells, so any grid fits."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from posdiff.core.errors import InputError
+from posdiff.core.limits import LARGE_PUZZLE
 from posdiff.core.method import DenoiserConfig
 from posdiff.core.section import setting
 from posdiff.core.sets import Pictures, Share, Solution
@@ -16,20 +18,24 @@ from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.blocks import HEAD_SIZE, SetTransformer
 from posdiff.nn.encoder import Features
 from posdiff.nn.hardware import full_precision
-from posdiff.puzzle.seams.board import finish_boards, tempered
+from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams.board import finish_board
 from posdiff.puzzle.seams.candidates import Candidates, SideCodes, seam_candidates
 from posdiff.puzzle.seams.heaps import sort_out
 from posdiff.puzzle.seams.layout import SOLVES, Knobs, Layout, knobs_from
 from posdiff.puzzle.seams.losses import matching_loss, scoring_loss
+from posdiff.puzzle.seams.places import log_places, placing_loss
 from posdiff.puzzle.seams.probabilities import (
     LOOP_ROUNDS,
     Probabilities,
     seam_probabilities,
 )
+from posdiff.puzzle.seams.search import Clues, tempered
+from posdiff.puzzle.seams.shortlists import tiled_candidates
 from posdiff.puzzle.seams.sides import directions_of, placed_mates
 from posdiff.puzzle.seams.turns import estimate_turns
 
-_FACING_WEIGHT = 0.05
+_FACING_WEIGHT, _PLACING_WEIGHT = 0.05, 0.2
 _ANCHOR_STIFFNESS = 0.9  # per unit of position squared, before the network's say
 _ANCHOR_RANGE = 8.0  # in e-folds
 _USUAL_SIDE = 8  # cells
@@ -41,6 +47,12 @@ class SeamConfig(DenoiserConfig):
     width: int = setting(64, "Of the set Transformer.", gt=0, multiple_of=HEAD_SIZE)
     layers: int = setting(1, "Its depth.", ge=0)
     candidates: int = setting(16, "Mates kept per side in training; three times as many in solving.", ge=2)
+    places: int = setting(0, "Cosine terms in which a piece says where it is likely to lie, for the search.", ge=0)
+    islands: int = setting(
+        0,
+        "Searches that `refine` anneals and joins. Confidence is then of the cell. 0 is one plain search.",
+        ge=0,
+    )
 
     builds_layout = True
     finishes = True
@@ -61,12 +73,14 @@ class Seams(NamedTuple):
     embedded: Tensor
     traits: Tensor  # [total, 2]: the size of each piece's puzzle, and how much of it is missing
     layout: Layout
+    log_place: Tensor | None
 
 
 class SeamHead(Denoiser):
     def __init__(self, config: SeamConfig, setting: Setting) -> None:
         super().__init__()
         self.keep, self.schedule, self.backend = config.candidates, setting.schedule, setting.backend
+        self.islands = config.islands
         self.loops = nn.Linear(1, 2 * LOOP_ROUNDS)
         self.facing = nn.Linear(setting.width // 4, 4)
         self.embed = nn.Linear(setting.width, config.width)
@@ -77,6 +91,7 @@ class SeamHead(Denoiser):
         self.knobs = nn.Sequential(nn.Linear(4, 32), nn.GELU(), last)
         for parameter in (*self.loops.parameters(), *last.parameters()):
             nn.init.zeros_(parameter)
+        self.place = nn.Linear(config.width, 2 * config.places) if config.places else None
 
     def capturable(self, seams: Seams) -> bool:
         return seams.layout.springs.direct
@@ -87,7 +102,9 @@ class SeamHead(Denoiser):
         with full_precision(batch.device):
             codes, keep = SideCodes._make(features[1:]), self.keep if self.training else 3 * self.keep
             codes = _with_lengths_kept_apart(codes, batch)
-            candidates = seam_candidates(codes, batch.packing, [one.rotation for one in batch.sets], keep, self.backend)
+            problem = codes, batch.packing, [one.rotation for one in batch.sets], keep
+            tiled = max(batch.packing.sizes) > LARGE_PUZZLE and codes.key.is_cpu and not torch.is_grad_enabled()
+            candidates = tiled_candidates(*problem) if tiled else seam_candidates(*problem, self.backend)
             loops = self.loops(torch.ones(1, device=batch.device)).exp().view(LOOP_ROUNDS, 2)
             likely = seam_probabilities(candidates, batch, loops, self.backend)
 
@@ -99,7 +116,11 @@ class SeamHead(Denoiser):
             layout = Layout(batch, likely, directions, self.backend)
             upright = torch.zeros_like(by_side).scatter(1, directions[..., None].expand_as(by_side), by_side)
             embedded = self.embed(upright.flatten(1))
-        return Seams(batch, codes, candidates, likely, log_facing, turns, embedded, _traits(batch), layout)
+            log_place = None
+            if self.place is not None:
+                coefficients = self.place(self.together(embedded, _companies(batch.packing)))
+                log_place = log_places(coefficients.unflatten(1, (2, -1)), batch)
+        return Seams(batch, codes, candidates, likely, log_facing, turns, embedded, _traits(batch), layout, log_place)
 
     def forward(self, x_t: Tensor, t: Tensor, seams: Seams) -> list[Tensor]:
         packing, layout = seams.batch.packing, seams.layout
@@ -110,7 +131,7 @@ class SeamHead(Denoiser):
             seen = torch.addcmul(layout.centre, reach, x_t / signal)
 
             state = self.state(torch.cat([x_t * signal, alpha_bar], 1))
-            guess, log_pull = self.anchor(self.together(seams.embedded + state, packing)).chunk(2, 1)
+            guess, log_pull = self.anchor(self.together(seams.embedded + state, _companies(packing))).chunk(2, 1)
             guess = guess.tanh()
             pull = log_pull.clamp(-_ANCHOR_RANGE, _ANCHOR_RANGE).exp() * (_ANCHOR_STIFFNESS / reach_squared)
             anchors = layout.pins.plus(pull, torch.addcmul(layout.centre, reach, guess))
@@ -130,11 +151,28 @@ class SeamHead(Denoiser):
             facing = F.nll_loss(seams.log_facing, directions_of(truth.turns).flatten(), reduction="sum")
             scoring = scoring_loss(seams.codes, seams.candidates, true_mates, touches)
             matching = matching_loss(seams.candidates, seams.likely.stages, true_mates, touches)
-            return (scoring + matching + _FACING_WEIGHT * facing) / 4
+            loss = (scoring + matching + _FACING_WEIGHT * facing) / 4
+            if seams.log_place is None:
+                return loss
+            return loss + _PLACING_WEIGHT * placing_loss(seams.log_place, truth.slots, seams.batch)
 
     def finish(self, solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
-        evidence = seams.candidates.logits, seams.likely, seams.turns, seams.log_facing
-        return finish_boards(solutions, seams.batch.sets, *evidence, patience)
+        first, *_, last = seams.likely.stages
+        by_side = (seams.likely.mates, seams.candidates.logits, *map(tempered, first[:2], last[:2]), last.log_mate)
+        mates, logits, log_mate, log_open, log_last = (tensor.numpy(force=True) for tensor in by_side)
+        turns, log_facing = seams.turns.numpy(force=True), seams.log_facing.numpy(force=True)
+        log_place = None if seams.log_place is None else seams.log_place.numpy(force=True)
+        finished = []
+        for given, solution, start in zip(seams.batch.sets, solutions, seams.batch.packing.offsets, strict=False):
+            own, sides = slice(start, start + len(given)), slice(4 * start, 4 * (start + len(given)))
+            rows, cols = given.grid
+            places = None if log_place is None else np.hstack([log_place[own, 0, :rows], log_place[own, 1, :cols]])
+            clues = Clues(mates[sides] - 4 * start, logits[sides], log_mate[sides], log_open[sides], places)
+            draft = replace(solution, turns=turns[own])
+            finished.append(
+                finish_board(given, draft, clues, log_last[sides], log_facing[sides], patience, self.islands)
+            )
+        return finished
 
     def sort_out(self, seams: Seams, pictures: Pictures) -> list[Share]:
         likely = seams.likely
@@ -157,6 +195,14 @@ def _with_lengths_kept_apart(codes: SideCodes, batch: SetBatch) -> SideCodes:
         extra[1, :, side, 1 - side % 2] = 1
     query, key = (torch.cat(pair, 2) for pair in zip(codes[:2], batch.packing.tensor(extra), strict=True))
     return codes._replace(query=query, key=key)
+
+
+def _companies(packing: Packing) -> Packing:
+    """Pieces attend to a part of a large puzzle, which is a fair sample of it as they come shuffled."""
+    if max(packing.sizes) <= LARGE_PUZZLE:
+        return packing
+    parts = (np.array_split(np.arange(size), -(-size // LARGE_PUZZLE)) for size in packing.sizes)
+    return Packing((len(part) for own in parts for part in own), packing.device)
 
 
 def _traits(batch: SetBatch) -> Tensor:

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from posdiff.core.limits import LARGE_PUZZLE
 from posdiff.nn.ragged import Packing
 from posdiff.puzzle.seams.sides import take
 
-DIRECT_LIMIT = 1600  # pieces; beyond it the N x N system is never formed
+DIRECT_LIMIT = LARGE_PUZZLE
 _MOST_ENTRIES = 2**22  # of the padded systems that are factorised together
 _MAX_ITERATIONS = 400
 _ITERATIONS_PER_LOOK = 16  # on a GPU, where the host must wait to learn whether they have converged
@@ -95,12 +96,16 @@ def _iterative(others: Tensor, stiffness: Tensor, pull: Tensor, packing: Packing
     """Conjugate gradients, preconditioned by the diagonal."""
     own, place = (stiffness > _SLACK).nonzero().unbind(1)  # nearly all springs are slack
     rows, cols = torch.cat([own, others[own, place]]), torch.cat([others[own, place], own])
-    links = stiffness[own, place].repeat(2)[:, None]
-    diagonal = pull.index_add(0, rows, links.expand(-1, 2))
+    links = stiffness[own, place].repeat(2)
+    diagonal = pull + pull.new_zeros(len(pull)).index_add_(0, rows, links)[:, None]
     per_look = 1 if pull.is_cpu else _ITERATIONS_PER_LOOK
 
     def apply(vector: Tensor) -> Tensor:
-        return (diagonal * vector).index_add_(0, rows, links * vector.index_select(0, cols), alpha=-1)
+        # An axis at a time: torch gathers and scatters single numbers many times faster than pairs.
+        pulled = [
+            torch.zeros_like(x).index_add_(0, rows, links * x.index_select(0, cols)) for x in vector.T.contiguous()
+        ]
+        return diagonal * vector - torch.stack(pulled, 1)
 
     def ratio(above: Tensor, below: Tensor) -> Tensor:
         return (above / below.clamp(min=1e-300)).index_select(0, packing.set_of)

@@ -15,7 +15,6 @@ from posdiff.nn.ragged import to_device
 from posdiff.puzzle.pieces import widened
 
 DEPTH = 8  # lines of pixels read behind each border
-LONGEST_SIDE = 64  # larger pieces are scaled down to this
 GAP_STATISTICS = 7
 _GAP_PROBES = 1024
 _GAP_DEPTHS = (1, 2, 4)
@@ -51,13 +50,13 @@ class Bucket(NamedTuple):
     families: list[Ints]  # rows of `strips` that may meet each other: a puzzle's, or half of them if it is oblong
 
 
-def buckets(batch: SetBatch) -> Iterator[Bucket]:
+def buckets(batch: SetBatch, longest_side: int) -> Iterator[Bucket]:
     """A GPU is short of launches, so it gets one padded bucket. A CPU is short of arithmetic: one for each length."""
-    puzzles = [_scaled_down(widened(np.asarray(one.elements), DEPTH)) for one in batch.sets]
+    puzzles = [_scaled_down(widened(np.asarray(one.elements), DEPTH), longest_side) for one in batch.sets]
     pixels = to_device(np.concatenate([pieces.reshape(-1, 3) for pieces in puzzles]), batch.device)
     walks = _walks([pieces.shape[:3] for pieces in puzzles])
     lengths = walks[:, 3]
-    family = np.repeat(np.arange(len(puzzles)), 4 * np.array(batch.packing.sizes)) * (LONGEST_SIDE + 1) + lengths
+    family = np.repeat(np.arange(len(puzzles)), 4 * np.array(batch.packing.sizes)) * (longest_side + 1) + lengths
     keys = lengths if batch.device.type == "cpu" else np.zeros_like(lengths)
     for key in np.unique(keys):
         sides = np.flatnonzero(keys == key)
@@ -65,11 +64,11 @@ def buckets(batch: SetBatch) -> Iterator[Bucket]:
         yield Bucket(sides, _cut(pixels, walks[sides]), families)
 
 
-def _scaled_down(pieces: NDArray[Any]) -> NDArray[Any]:
-    if max(pieces.shape[1:3]) <= LONGEST_SIDE:
+def _scaled_down(pieces: NDArray[Any], longest_side: int) -> NDArray[Any]:
+    if max(pieces.shape[1:3]) <= longest_side:
         return pieces
-    size = [min(side, LONGEST_SIDE) for side in pieces.shape[1:3]]
-    parts = (torch.tensor(pieces[first : first + 16], dtype=torch.float32) for first in range(0, len(pieces), 16))
+    size = [min(side, longest_side) for side in pieces.shape[1:3]]
+    parts = (torch.from_numpy(pieces[first : first + 16].astype(np.float32)) for first in range(0, len(pieces), 16))
     return torch.cat(
         [F.interpolate(x.permute(0, 3, 1, 2), size, mode="area").permute(0, 2, 3, 1) for x in parts]
     ).numpy()

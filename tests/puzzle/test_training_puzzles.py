@@ -1,0 +1,48 @@
+from collections import Counter
+from random import Random
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from posdiff.io import drawn
+from posdiff.io.bundled import photograph
+from posdiff.puzzle.task import PuzzleTask
+
+WIDE = {"share": 0.3, "grids": "3x3", "piece": 24, "erosion": 4}
+STRIPS = {"share": 0.2, "grids": "1x9", "piece": "40x1"}
+
+
+def test_cuts_keep_their_grid_piece_and_erosion_together_and_come_in_their_shares():
+    task, rng = PuzzleTask(grids="2x2", piece=8, augment={"cuts": [WIDE, STRIPS]}), np.random.default_rng(0)
+    kinds = Counter(task.augment.shape(task.grids[0], task.piece, task.damage, rng) for _ in range(2000))
+    shares = {(str(grid), str(piece), damage.erosion): count / 2000 for (grid, piece, damage), count in kinds.items()}
+    assert shares == pytest.approx(
+        {("3x3", "24x24", 4): 0.3, ("1x9", "40x1", 0): 0.2, ("2x2", "8x8", 0): 0.5}, abs=0.04
+    )
+
+
+@pytest.mark.parametrize(("cuts", "message"), [([WIDE] * 4, "more than 1"), ([WIDE | {"erosion": 9}], "too small")])
+def test_cuts_that_cannot_be_are_refused(cuts, message):
+    with pytest.raises(ValidationError, match=message):
+        PuzzleTask(augment={"cuts": cuts})
+
+
+def test_a_whole_picture_is_cut_as_evaluation_cuts_it():
+    task, rng = PuzzleTask(grids="2x2", augment={"crop": 0.3, "whole": 1}), np.random.default_rng(0)
+    record = {"png": photograph("chelsea.png").read_bytes()}
+    assert np.array_equal(task.sample(record, rng).given.elements, next(task.cases(record, rng))[1].given.elements)
+
+
+@pytest.mark.parametrize("draw", [drawn.page, drawn.screen, drawn.diagram])
+def test_drawings_follow_their_seed(draw):
+    first, again, other = (draw(Random(seed), (300, 200), drawn.TRAINING_FONTS) for seed in (0, 0, 1))
+    assert (first.size, first.mode) == ((300, 200), "RGB")
+    assert first == again != other
+
+
+@pytest.mark.parametrize("font", [*drawn.TRAINING_FONTS, *drawn.VALIDATION_FONTS, *drawn.TEST_FONTS])
+def test_a_page_in_each_font_has_ink_within_a_blank_margin(font):
+    pixels = np.asarray(drawn.page(Random(0), (400, 200), [font]).convert("L"))
+    assert (pixels < 128).mean() > 0.01
+    assert np.ptp(pixels[:, :8]) == np.ptp(pixels[:4]) == 0
