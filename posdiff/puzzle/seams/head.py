@@ -158,9 +158,19 @@ class SeamHead(Denoiser):
 
     def finish(self, solutions: list[Solution], seams: Seams, patience: int) -> list[Solution]:
         first, *_, last = seams.likely.stages
-        by_side = (seams.likely.mates, seams.candidates.logits, *map(tempered, first[:2], last[:2]), last.log_mate)
-        mates, logits, log_mate, log_open, log_last = (tensor.numpy(force=True) for tensor in by_side)
-        turns, log_facing = seams.turns.numpy(force=True), seams.log_facing.numpy(force=True)
+        # In one transfer, as a GPU is waited for at each.
+        parts = (
+            seams.candidates.logits,
+            first.log_mate,
+            last.log_mate,
+            first.log_open[:, None],
+            last.log_open[:, None],
+        )
+        table = torch.cat([*parts, seams.log_facing], 1).numpy(force=True)
+        ends = np.cumsum([part.shape[1] for part in parts])
+        logits, log_first, log_last, open_first, open_last, log_facing = np.split(table, ends, 1)
+        log_mate, log_open = tempered(log_first, log_last), tempered(open_first, open_last)[:, 0]
+        mates, turns = seams.likely.mates.numpy(force=True), seams.turns.numpy(force=True)
         log_place = None if seams.log_place is None else seams.log_place.numpy(force=True)
         finished = []
         for given, solution, start in zip(seams.batch.sets, solutions, seams.batch.packing.offsets, strict=False):
