@@ -1,8 +1,10 @@
+import importlib
 import random
 
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import utils as hub_utils
 
 import posdiff
 from posdiff.config.loading import load_run_config
@@ -14,6 +16,7 @@ from posdiff.evaluation.feature_cache import with_features
 from posdiff.io.sources import open_source
 from posdiff.nn import hardware
 from posdiff.nn.batch import SetBatch
+from posdiff.sequence.encoders.language_model import quiet_transformers
 from posdiff.sequence.encoders.tuned import TextConfig
 from posdiff.sequence.voting import Voting
 from support import page, story, succeed
@@ -207,3 +210,11 @@ def test_a_story_model_of_one_modality_needs_only_that(corpus, switch, elements)
     config = load_run_config([*corpus.story_run(), switch])
     solution = posdiff.Solver(config.task, config.build().eval(), torch.device("cpu")).solve(elements)
     assert sorted(solution.slots) == list(range(len(elements)))
+
+
+@pytest.mark.parametrize("silent", [False, True])
+def test_quieting_transformers_leaves_the_progress_of_downloads_as_the_user_has_it(monkeypatch, silent):
+    monkeypatch.setattr(importlib.import_module("huggingface_hub.utils.tqdm"), "progress_bar_states", {})
+    (hub_utils.disable_progress_bars if silent else hub_utils.enable_progress_bars)()
+    assert not quiet_transformers().logging.is_progress_bar_enabled()
+    assert hub_utils.are_progress_bars_disabled() == silent

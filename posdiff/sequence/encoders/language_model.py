@@ -53,10 +53,15 @@ _TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
 
 
 def quiet_transformers() -> Any:
+    """Downloads still show their size and progress, unless the user has switched that off."""
     import transformers
+    from huggingface_hub.utils import are_progress_bars_disabled, enable_progress_bars
 
+    downloads_are_silent = are_progress_bars_disabled()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    if not downloads_are_silent:
+        enable_progress_bars()
     return transformers
 
 
