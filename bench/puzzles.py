@@ -17,7 +17,7 @@ from posdiff.evaluation.evaluator import Solved, solve_source
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
 from posdiff.puzzle.metrics import seams_of
-from posdiff.puzzle.pieces import turn_whole, whole_turns
+from posdiff.puzzle.pieces import whole_views
 
 ROWS = {
     "clean": "grids=12x12",
@@ -48,8 +48,7 @@ def marked(solved: Solved) -> Marked:
     look = np.unique([hash(piece.tobytes()) for piece in pieces], return_inverse=True)[1]
     wanted = np.full((given.grid.cells, 2), -1)
     wanted[answer.slots] = np.stack([look, answer.turns], 1)
-    extras = whole_turns(given.grid) if given.rotation else [0]
-    views = (turn_whole(solution.slots, solution.turns, given.grid, extra) for extra in extras)
+    views = whole_views(solution.slots, solution.turns, given.grid, given.rotation)
     right = max(((wanted[slots] == np.stack([look, turns], 1)).all(1) for slots, turns in views), key=np.sum)
     twinned = np.bincount(look)[look] > 1
     seams = {seam for seam in seams_of(answer, given.grid) if not any(twinned[side // 4] for side in seam)}

@@ -5,14 +5,12 @@ import numpy as np
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Solution
 from posdiff.core.task import Score, Scores
-from posdiff.puzzle.pieces import turn_whole, whole_turns
+from posdiff.puzzle.pieces import whole_views
 
 
 def puzzle_scores(solution: Solution, answer: Solution, grid: Grid, rotation: bool) -> Scores:
     """With rotation, a piece needs its turn right too, up to one turn of the whole picture."""
-    views = [
-        turn_whole(solution.slots, solution.turns, grid, extra) for extra in (whole_turns(grid) if rotation else [0])
-    ]
+    views = whole_views(solution.slots, solution.turns, grid, rotation)
     direct = max(float(((slots == answer.slots) & (turns == answer.turns)).mean()) for slots, turns in views)
     wanted = seams_of(answer, grid)
     neighbour = Score(len(wanted & seams_of(solution, grid)) / max(len(wanted), 1), float(bool(wanted)))

@@ -106,3 +106,8 @@ def whole_turns(grid: Grid) -> range:
 def turn_whole(slots: Ints, turns: Ints, grid: Grid, quarters: int) -> tuple[Ints, Ints]:
     source_of = np.rot90(np.arange(grid.cells).reshape(grid), quarters).ravel()
     return np.argsort(source_of)[slots], (turns + quarters) % 4
+
+
+def whole_views(slots: Ints, turns: Ints, grid: Grid, rotation: bool) -> list[tuple[Ints, Ints]]:
+    """The placements that count as this one: with rotation, each turn of the whole that fits the grid."""
+    return [turn_whole(slots, turns, grid, extra) for extra in (whole_turns(grid) if rotation else [0])]

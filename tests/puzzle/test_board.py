@@ -92,11 +92,19 @@ def test_pinned_pieces_stay_even_where_they_are_wrong(effort):
 @pytest.mark.parametrize(
     "change",
     [{"slots": [0, 0, 1, 2]}, {"slots": [0, 1, 2, 4]}, {"turns": [0, 0, 0, 1]}, {"mates": np.full((16, 2), 16)},
-     {"gains": np.full((16, 2), np.nan)}, {"gains": np.zeros((15, 2))}, {"rows": 1},
-     {"frame": np.zeros(15)}, {"places": np.zeros((4, 3))}, {"islands": 0}],
+     {"gains": np.full((16, 2), np.nan)}, {"gains": np.zeros((15, 2))}, {"rows": 1}],
 )  # fmt: skip
 def test_bad_arguments_raise(change):
-    with pytest.raises(ValueError, match=r"slot|turns|mate|gains|cells|frame|island"):
+    with pytest.raises(ValueError, match=r"slot|turns|mate|gains|cells"):
+        _C.refine(**arguments(puzzle("2x2", 8), **change))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"frame": np.zeros(15)}, "frame"), ({"places": np.zeros((4, 3))}, "places"), ({"islands": 0}, "island")],
+)
+def test_bad_priors_and_efforts_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
         _C.refine(**arguments(puzzle("2x2", 8), **change))
 
 

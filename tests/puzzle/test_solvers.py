@@ -45,6 +45,11 @@ def test_small_large_and_eroded_pieces(form):
     assert direct(load("puzzle"), puzzle("6x8", **form)) >= 0.9
 
 
+def test_a_puzzle_too_large_for_the_direct_solve(monkeypatch):
+    monkeypatch.setattr(springs, "DIRECT_LIMIT", 600)
+    assert direct(load("puzzle"), puzzle("25x30", 14)) >= 0.95
+
+
 @pytest.mark.parametrize("form", [{}, {"rotation": True, "missing": 0.05}])
 def test_the_ways_of_a_large_puzzle(monkeypatch, form):
     monkeypatch.setattr(springs, "DIRECT_LIMIT", 100)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from posdiff.core.sets import ElementSet, Floats
-from posdiff.puzzle.pieces import turn_whole, whole_turns
+from posdiff.puzzle.pieces import whole_views
 from posdiff.puzzle.seams.search import Placement
 
 WHOLE = (-5.74, 1.7, -0.99, 1.95, 1.26)
@@ -41,7 +41,7 @@ def chances(seen: Signs, whole: ArrayLike = WHOLE, own: ArrayLike = OWN) -> Floa
 
 
 def _agreeing(given: ElementSet, best: Placement, other: Placement) -> Floats:
-    views = [turn_whole(*other, given.grid, extra) for extra in (whole_turns(given.grid) if given.rotation else [0])]
+    views = whole_views(*other, given.grid, given.rotation)
     return max(((slots == best[0]) & (turns == best[1]) for slots, turns in views), key=np.sum)
 
 
