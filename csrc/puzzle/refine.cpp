@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kPopulation = 12;
 constexpr int kAttemptsPerPatience = 8;  // caps a search that keeps finding crumbs
+constexpr int kPiecesPerCrumb = 2000;    // a large board always has one more seam to mend
 
 void admit(Member child, std::vector<Member>& members) {
   for (const Member& member : members) {
@@ -24,17 +25,15 @@ void admit(Member child, std::vector<Member>& members) {
   if (child.merit > worst->merit) *worst = std::move(child);
 }
 
-Board evolve(Breeder breeder, std::vector<Member> members, int patience) {
+Board evolve(Breeder breeder, std::vector<Member> members, int patience, double crumb) {
   const int founders = members.size() == 1 ? 2 * kPopulation : 0;
   Member best =
       *std::max_element(members.begin(), members.end(), [](auto& a, auto& b) { return a.merit < b.merit; });
   for (int attempt = 0, idle = 0; idle < patience && attempt < kAttemptsPerPatience * patience; ++attempt) {
     Member child = breeder.child_of(members, members.size() < kPopulation && attempt < founders);
     ++idle;
-    if (child.merit > best.merit + kBetter) {
-      best = child;
-      idle = 0;
-    }
+    if (child.merit > best.merit + kBetter + crumb) idle = 0;
+    if (child.merit > best.merit + kBetter) best = child;
     admit(std::move(child), members);
   }
   return best.board;
@@ -44,10 +43,11 @@ Board evolve(Breeder breeder, std::vector<Member> members, int patience) {
 
 std::vector<Board> refine(const Puzzle& puzzle, const Board& start, const Merit& merit,
                           const std::vector<char>& pinned, const Effort& effort) {
+  const double crumb = merit.top_gain() * (puzzle.pieces / kPiecesPerCrumb);
   const auto search = [&](const std::vector<Board>& boards, int seed) {
     std::vector<Member> members;
     for (const Board& board : boards) members.emplace_back(board, puzzle, merit);
-    const Board bred = evolve({puzzle, merit, pinned, seed}, std::move(members), effort.patience);
+    const Board bred = evolve({puzzle, merit, pinned, seed}, std::move(members), effort.patience, crumb);
     const Board annealed = anneal(puzzle, bred, merit, pinned, effort.moves, seed);
     if (effort.report) effort.report();
     return annealed;

@@ -94,9 +94,12 @@ def report(
 def export(
     run: Annotated[str, typer.Argument(help="A run folder or a .safetensors file.")],
     folder: Annotated[Path, typer.Argument(help="A new folder, ready for `hf upload OWNER/NAME FOLDER`.")],
+    difference: Annotated[
+        bool, typer.Option("--difference", help="Store tuned weights as four-bit changes to the pretrained ones.")
+    ] = False,
 ) -> None:
     """Write a model's weights and a model card, for the Hugging Face Hub."""
     from posdiff.evaluation import export
 
-    export.export(run, folder)
+    export.export(run, folder, difference)
     print(printable(f"{folder}: add your data and licence to its README.md, then `hf upload OWNER/NAME` it"))

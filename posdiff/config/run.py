@@ -22,6 +22,7 @@ class DataConfig(Section):
     workers: int = setting(0, "Loader processes per rank.", ge=0)
     shuffle: int = setting(1000, "Records that a worker holds and shuffles at a time.", gt=0)
     val_limit: int | None = setting(None, "Validate on the first so many records.", gt=0)
+    cache: bool = setting(True, "Keep a frozen encoder's output for `data.train`. A single pass has no use for it.")
     max_bad_share: float = setting(
         0.05, "Samples that cannot be decoded are skipped and counted, up to this share.", ge=0, lt=1
     )

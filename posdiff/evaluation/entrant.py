@@ -12,6 +12,7 @@ from posdiff.core.task import Task
 from posdiff.evaluation.evaluator import Solved, solve_source
 from posdiff.evaluation.feature_cache import seconds_saved, with_features
 from posdiff.evaluation.predictions import Predictions, is_predictions
+from posdiff.io.difference import parameter_count
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.shards import metadata
 from posdiff.io.sources import Source, open_source
@@ -32,7 +33,7 @@ class Entrant:
         path = None if self.predictions else find_model(model)
         stored, self.notes = read_models(path) if path else ([], {})
         self.configs = [one.config for one in stored]
-        self.parameters = sum(tensor.numel() for one in stored for tensor in one.weights.values())
+        self.parameters = sum(parameter_count(one.weights) for one in stored)
         self.folder = RunFolder(path.parent) if path and path == RunFolder(path.parent).model else None
         self.run = stored_run(self.folder) if self.folder else None
 

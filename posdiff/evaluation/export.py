@@ -9,25 +9,37 @@ import yaml
 
 from posdiff import __version__
 from posdiff.config.loading import flattened
-from posdiff.config.model_file import HUB, find_model, has_weights
+from posdiff.config.model_file import HUB, StoredModel, find_model, has_weights, read_models, write_model
 from posdiff.core.errors import InputError
 from posdiff.evaluation.entrant import Entrant
 from posdiff.evaluation.predictions import is_predictions
 from posdiff.evaluation.summaries import describe_summary
 from posdiff.io.console import log
+from posdiff.io.difference import difference, is_difference
 from posdiff.io.run_folder import MODEL_NAME
 from posdiff.io.staging import check_free, staged
 
 
-def export(model: str, folder: Path) -> None:
+def export(model: str, folder: Path, as_difference: bool = False) -> None:
     if is_predictions(model) or not has_weights(path := find_model(model)):
         raise InputError(f"{model} has no weights to export")
     check_free(folder, "folder")
-    card = _card(Entrant(model))
+    card = _card(Entrant(model), as_difference)
     with staged(folder) as staging:
         staging.mkdir()
-        shutil.copyfile(path, staging / MODEL_NAME)
+        (_write_difference if as_difference else shutil.copyfile)(path, staging / MODEL_NAME)
         (staging / "README.md").write_text(card, encoding="utf-8")
+
+
+def _write_difference(source: Path, target: Path) -> None:
+    ((config, weights), *others), notes = read_models(source)
+    if others:
+        raise InputError(f"{source} is an ensemble; export each member with --difference, and then let those vote")
+    if not is_difference(weights):
+        if not (pretrained := config.build("torch").pretrained_weights()):
+            raise InputError(f"{source} tuned no pretrained weights, so it has no difference to store")
+        weights = difference(weights, pretrained)
+    write_model(target, StoredModel(config, weights), **notes)
 
 
 def _block(text: str, language: str = "") -> str:
@@ -46,7 +58,7 @@ def _base_models(trees: list[dict[str, Any]]) -> list[str]:
     return [name for name in names if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)]
 
 
-def _card(entrant: Entrant) -> str:
+def _card(entrant: Entrant, rounded: bool) -> str:
     trees, kind = [config.model_dump(mode="json") for config in entrant.configs], entrant.configs[0].task.kind
     header: dict[str, Any] = {"library_name": "posdiff", "tags": ["posdiff", "ordering", kind]}
     header |= {"base_model": bases} if (bases := _base_models(trees)) else {}
@@ -60,6 +72,8 @@ def _card(entrant: Entrant) -> str:
         ),
         "`slots[i]` is the place of element i.",
     ]
+    if rounded:
+        parts.append("It is stored as a rounded difference from its base models. Scores are from before the rounding.")
     rows, step = entrant.folder.rows() if entrant.folder else [], entrant.notes.get("step")
     results = {"Validation": [row["val"] for row in rows if "val" in row and row["step"] == step]}
     results["Test"] = [row["test"] for row in rows if "test" in row]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen, Method, MethodConfig, Parts
 from posdiff.core.sets import ElementSet
+from posdiff.io.difference import is_difference, restored
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
 from posdiff.nn.hardware import chosen_device
@@ -36,7 +37,16 @@ class Trainable(nn.Module, Method):
             if hasattr(child, "load_pretrained"):
                 child.load_pretrained()
 
+    def pretrained_weights(self) -> dict[str, Tensor]:
+        """Those that `load_pretrained` sets. The others are left as NaN."""
+        for parameter in self.parameters():
+            parameter.detach().fill_(torch.nan)
+        self.load_pretrained()
+        return {name: own.detach() for name, own in self.named_parameters() if not own.isnan().any()}
+
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        if is_difference(weights):
+            weights = restored(weights, self.pretrained_weights())
         own = self.state_dict()
         for name in sorted(own.keys() | weights.keys()):
             stored, wanted = (list(side[name].shape) if name in side else "absent" for side in (weights, own))

@@ -78,10 +78,12 @@ def with_cached_features(
     def advanced() -> None:
         stop.advanced = True
 
-    for source in filter(None, sources):
+    cached = sources if config.data.cache else sources[1:]
+    for source in filter(None, cached):
         cluster.each(partial(fill_cache, source, config.task, model.frozen(), cluster.rank, cluster.ranks, advanced))
 
     def attach(source: Source) -> Source:
         return cluster.own(lambda: with_features(source, config.task, model.frozen()))
 
-    return Sources(attach(sources.train), sources.val and attach(sources.val), sources.test and attach(sources.test))
+    train = attach(sources.train) if config.data.cache else sources.train
+    return Sources(train, sources.val and attach(sources.val), sources.test and attach(sources.test))

@@ -36,6 +36,7 @@ def launched(corpus, tmp_path_factory):
     cases["shrink"] = {"arguments": arguments(corpus, "shrink", "train.zero=3"), "stop_at": 3}
     short = ["train.steps=2", "train.zero=3", "train.precision=bf16"]
     cases["text"] = {"arguments": [*corpus.text_run(), *short, "out=text"]}
+    cases["uncached"] = {"arguments": [*corpus.text_run(), *short, "data.cache=false", "out=uncached"]}
     cases["story"] = {"arguments": [*corpus.story_run(), *short, "denoiser.kind=graph", "out=story"]}
     for name in BASELINES:
         cases[name] = {"arguments": [*narrowed(f"baselines/{name}", corpus), *short, "data.budget=40", f"out={name}"]}
@@ -102,6 +103,11 @@ def test_nan_on_one_rank_skips_the_step_on_all(launched, stage, fault):
 def test_text_stories_and_the_baselines_train_in_bf16_under_zero_3(launched, name):
     assert launched.results[name] == "finished"
     assert RunFolder(launched.folder / name).rows()[0]["skipped_steps"] == 0
+
+
+def test_features_that_are_not_cached_give_the_same_loss(launched):
+    cached, uncached = (RunFolder(launched.folder / name).rows()[0]["loss"] for name in ("text", "uncached"))
+    assert uncached == pytest.approx(cached, rel=0.01)
 
 
 def test_another_rank_count_and_stage_keep_weights_optimiser_and_step(launched, corpus):
