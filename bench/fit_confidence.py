@@ -37,7 +37,10 @@ def fitted(seen: Seen) -> Floats:
         each = [np.log(np.abs(~own.right - chances(signs, weights))).mean() for signs, own in seen]
         return float(_PENALTY * weights @ weights - np.mean(each))
 
-    return minimize(loss, np.array([*confidence.WHOLE, *confidence.OWN])).x
+    # Between the constant and the size, no good sign may count against a board: solving picks the surest of several.
+    free, good = (None, None), (0, None)
+    bounds = [bound for own in (confidence.WHOLE, confidence.OWN) for bound in (free, *[good] * (len(own) - 2), free)]
+    return minimize(loss, np.array([*confidence.WHOLE, *confidence.OWN]), bounds=bounds).x
 
 
 def main(model: str, *rest: str) -> None:

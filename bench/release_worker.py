@@ -16,11 +16,12 @@ import posdiff
 from posdiff.nn.batch import SetBatch
 
 PICTURE = {"png": (Path(skimage.__file__).parent / "data/coffee.png").read_bytes()}
+WEIGHTS = Path(__file__).parents[1] / "posdiff/weights/puzzle-0.1.safetensors"  # the same for both
 
 
 @cache
 def _solver(*overrides: str) -> Any:
-    return posdiff.load("puzzle", overrides=overrides)
+    return posdiff.load(WEIGHTS, overrides=overrides)
 
 
 @cache

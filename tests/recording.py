@@ -24,10 +24,11 @@ TEXT = [
 STORY = {"json": json.dumps({"sentences": TEXT}).encode()}
 STORY |= {f"{index}.ppm": b"P6 8 8 255 " + bytes([50 * index, 90, 250 - 50 * index]) * 64 for index in range(5)}
 DAMAGED = ["task.grids=5x6", "task.rotation=true", "task.missing=0.1"]
+FIRST_WEIGHTS = "puzzle-0.1"  # which that release called "puzzle"
 CASES = {
-    "puzzle": ("puzzle", ["task.grids=6x7", "task.piece=24x20", "task.erosion=1"], PICTURE),
-    "puzzle, damaged": ("puzzle", DAMAGED, PICTURE),
-    "puzzle, greedy": ("puzzle", ["task.grids=6x6", "method.decoder=greedy", "method.start=gaussian"], PICTURE),
+    "puzzle": (FIRST_WEIGHTS, ["task.grids=6x7", "task.piece=24x20", "task.erosion=1"], PICTURE),
+    "puzzle, damaged": (FIRST_WEIGHTS, DAMAGED, PICTURE),
+    "puzzle, greedy": (FIRST_WEIGHTS, ["task.grids=6x6", "method.decoder=greedy", "method.start=gaussian"], PICTURE),
     **{name: (name, DAMAGED, PICTURE) for name in ("pomeranz", "gallagher", "paikin-tal")},
     **{name: (f"{name}.safetensors", [], STORY) for name in ("text", "story", "ensemble")},
 }

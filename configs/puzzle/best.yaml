@@ -1,4 +1,4 @@
-# The shipped recipe, with a larger encoder and a long schedule, for GPUs.
+# The recipe of shipped.yaml, with a larger encoder and a long schedule, for GPUs.
 extends: shipped.yaml
 encoder: {fine_width: 96, coarse_width: 256, blocks: 6, code: 12}
 denoiser: {width: 128, layers: 2}

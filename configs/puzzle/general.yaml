@@ -1,4 +1,4 @@
-# The seam head for all that people bring: wide gaps, strips, printed pages and small grids.
+# The seam head for all that people bring: wide gaps, strips, printed pages and small grids. general_tuned.yaml follows it.
 extends: shipped.yaml
 task:
   augment:

@@ -1,4 +1,4 @@
-# The weights that posdiff.load("puzzle") opens. posdiff/weights/README.md has the command and the data.
+# The weights that posdiff.load("puzzle-0.1") opens; general.yaml builds on it.
 extends: cpu.yaml
 task:
   grids: [8x8, 10x10, 12x12, 16x16]

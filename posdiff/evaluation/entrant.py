@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from posdiff.config.loading import checked, stored_run
 from posdiff.config.model_file import find_model, read_models
 from posdiff.config.trial import Trial, key_of, outside, within
+from posdiff.core.difference import parameter_count
 from posdiff.core.errors import InputError
 from posdiff.core.task import Task
 from posdiff.evaluation.evaluator import Solved, solve_source
 from posdiff.evaluation.feature_cache import seconds_saved, with_features
 from posdiff.evaluation.predictions import Predictions, is_predictions
-from posdiff.io.difference import parameter_count
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.shards import metadata
 from posdiff.io.sources import Source, open_source

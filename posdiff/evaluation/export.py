@@ -10,12 +10,12 @@ import yaml
 from posdiff import __version__
 from posdiff.config.loading import flattened
 from posdiff.config.model_file import HUB, StoredModel, find_model, has_weights, read_models, write_model
+from posdiff.core.difference import difference, is_difference
 from posdiff.core.errors import InputError
 from posdiff.evaluation.entrant import Entrant
 from posdiff.evaluation.predictions import is_predictions
 from posdiff.evaluation.summaries import describe_summary
 from posdiff.io.console import log
-from posdiff.io.difference import difference, is_difference
 from posdiff.io.run_folder import MODEL_NAME
 from posdiff.io.staging import check_free, staged
 

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from posdiff.core.difference import is_difference, restored
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen, Method, MethodConfig, Parts
 from posdiff.core.sets import ElementSet
-from posdiff.io.difference import is_difference, restored
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Encoder
 from posdiff.nn.hardware import chosen_device

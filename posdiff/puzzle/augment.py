@@ -13,6 +13,8 @@ from posdiff.puzzle.pieces import Damage, Pixels, assemble, cut
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
+_PAGE_GROUND = 0.6  # of the pixels
+
 
 class Cut(Section):
     """A kind of puzzle whose grid, pieces and erosion belong together."""
@@ -36,6 +38,9 @@ class Augment(Section):
         (), "Erosions to draw from, in place of `task.erosion`."
     )
     cuts: tuple[Cut, ...] = setting((), "Other kinds of puzzle, each a {share, grids, piece, erosion}.")
+    page_cuts: tuple[Cut, ...] = setting(
+        (), "In place of `cuts`, for pictures that are mostly of one shade, as pages are."
+    )
     missing: Share = setting(0.0, "The share that lose up to a fifth of their pieces.")
     rotation: Share = setting(0.0, "The share whose pieces are turned.")
     colour: Share = setting(0.0, "The share with channels mixed up and contrast changed.")
@@ -43,9 +48,16 @@ class Augment(Section):
     noise: Share = setting(0.0, "The share with added noise.")
     jpeg: Share = setting(0.0, "The share compressed: half before the pieces are shuffled, half after.")
 
-    def shape(self, grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator) -> tuple[Grid, Size, Damage]:
-        if self.cuts and (left := np.cumsum([one.share for one in self.cuts]) > rng.random()).any():
-            own = self.cuts[left.argmax()]
+    def cuts_for(self, image: Image.Image) -> tuple[Cut, ...]:
+        if self.page_cuts and max(shades := image.convert("L").histogram()) > _PAGE_GROUND * sum(shades):
+            return self.page_cuts
+        return self.cuts
+
+    def shape(
+        self, cuts: tuple[Cut, ...], grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator
+    ) -> tuple[Grid, Size, Damage]:
+        if cuts and (left := np.cumsum([one.share for one in cuts]) > rng.random()).any():
+            own = cuts[left.argmax()]
             return own.grids[rng.integers(len(own.grids))], own.piece, Damage(own.erosion)
         if rng.random() < self.oblong:
             rows = max(1, round(grid.rows * 2 ** rng.uniform(-1, 1)))

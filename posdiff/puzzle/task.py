@@ -49,11 +49,12 @@ class PuzzleTask(Task):
             check_pieces(1, eroded(self.piece, self.erosion), grid)
             for piece in self.augment.pieces:
                 check_pieces(1, piece, grid)
-        for own in self.augment.cuts:
-            for grid in own.grids:
-                check_pieces(1, eroded(own.piece, own.erosion), grid)
-        if sum(own.share for own in self.augment.cuts) > 1 + 1e-9:
-            raise ValueError("the shares of augment.cuts add up to more than 1")
+        for name, cuts in (("cuts", self.augment.cuts), ("page_cuts", self.augment.page_cuts)):
+            for own in cuts:
+                for grid in own.grids:
+                    check_pieces(1, eroded(own.piece, own.erosion), grid)
+            if sum(own.share for own in cuts) > 1 + 1e-9:
+                raise ValueError(f"the shares of augment.{name} add up to more than 1")
         return self
 
     @property
@@ -61,10 +62,9 @@ class PuzzleTask(Task):
         return Damage(self.erosion, self.missing, self.rotation)
 
     def sample(self, record: Record, rng: np.random.Generator) -> Example:
-        grid, piece, damage = self.augment.shape(
-            self.grids[rng.integers(len(self.grids))], self.piece, self.damage, rng
-        )
-        return make_puzzle(self.augment.pieces_of(record_image(record), grid, piece, rng), grid, damage, rng)
+        image, usual = record_image(record), self.grids[rng.integers(len(self.grids))]
+        grid, piece, damage = self.augment.shape(self.augment.cuts_for(image), usual, self.piece, self.damage, rng)
+        return make_puzzle(self.augment.pieces_of(image, grid, piece, rng), grid, damage, rng)
 
     def cases(self, record: Record, rng: np.random.Generator) -> Iterator[tuple[str, Example]]:
         image = record_image(record)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -17,6 +18,8 @@ from posdiff.io.sources import Source, open_source
 from posdiff.nn.trainable import Trainable
 from posdiff.training.cluster import Cluster
 from posdiff.training.stopping import StopRequest
+
+_EARLIER_WEIGHTS = {"puzzle": "puzzle-0.1"}
 
 
 class Sources(NamedTuple):
@@ -68,8 +71,18 @@ def initial_model(config: RunConfig, resuming: bool) -> Trainable:
     if config.init is None:
         model.load_pretrained()
     else:
-        model.load_weights(read_models(find_model(config.init))[0][0].weights)
+        model.load_weights(_initial_weights(config.init, model))
     return model
+
+
+def _initial_weights(init: str, model: Trainable) -> Mapping[str, Any]:
+    """A config that was written for a shipped model's earlier weights still starts from those."""
+    if earlier := _EARLIER_WEIGHTS.get(init):
+        weights = read_models(find_model(earlier))[0][0].weights
+        if weights.keys() == model.state_dict().keys():
+            log.info(f"this config has the network of {earlier}, so init={init} starts from that")
+            return weights
+    return read_models(find_model(init))[0][0].weights
 
 
 def with_cached_features(

@@ -164,7 +164,7 @@ def test_tiles_of_wide_numbers_share_one_white(kind):
     assert min(tile.max() for tile in read_puzzle(Path("tiles"), Hints()).tiles) == 1
 
 
-@pytest.mark.parametrize(("width", "model"), [(1, "paikin-tal"), (2, "puzzle"), (5, "puzzle")])
+@pytest.mark.parametrize(("width", "model"), [(1, "paikin-tal"), (2, "puzzle"), (4, "puzzle"), (5, "puzzle")])
 def test_thin_strips_are_found_and_ordered(width, model):
     whole = WHOLE[:, : 60 * width] if width < 5 else WHOLE[:, :250]
     Image.fromarray(shuffled(whole, (1, whole.shape[1] // width))).save("mixed.png")

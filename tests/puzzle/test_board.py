@@ -9,7 +9,7 @@ from posdiff.core.grid import Grid
 from posdiff.core.sets import ElementSet, Solution
 from posdiff.nn.batch import collate
 from posdiff.puzzle.metrics import puzzle_scores
-from posdiff.puzzle.seams.rolls import centred, cut_at_the_weakest_seam, lead_over_rolls
+from posdiff.puzzle.seams.rolls import centred, cut_at_the_weakest_seam, lead_over_rolls, place_lead_over_rolls
 from posdiff.puzzle.seams.sides import placed_mates
 from posdiff_kernels import _C
 from support import puzzle
@@ -114,6 +114,14 @@ def test_a_row_of_strips_is_cut_at_its_weakest_raw_seam():
     assert cut_at_the_weakest_seam(given, np.arange(5), np.zeros(5, int), mates, logits).tolist() == [3, 4, 0, 1, 2]
     rolled, mended = (np.arange(5), np.zeros(5, int)), (np.array([3, 4, 0, 1, 2]), np.zeros(5, int))
     assert [lead_over_rolls(given, *placed, mates, logits) for placed in (rolled, mended)] == [-8, 8]
+    assert [cut_at_the_weakest_seam(given, *rolled, mates, logits, trust)[0] for trust in (7, 9)] == [3, 0]
+
+
+def test_the_lead_of_places_is_over_the_best_roll_either_way():
+    given, slots = puzzle("2x3", 8).given, np.arange(6)
+    places = np.hstack([np.eye(2)[slots // 3], 0.5 * np.eye(3)[slots % 3]])
+    assert place_lead_over_rolls(given, slots, places) == 3
+    assert place_lead_over_rolls(given, (slots + 3) % 6, places) == -6
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from posdiff.nn.ragged import Packing
 from posdiff.puzzle.seams import candidates, shortlists, springs
 from posdiff.puzzle.seams.borders import BorderConfig
 from posdiff.puzzle.seams.places import log_places
+from posdiff_kernels.seam_scores import IMPOSSIBLE
 from support import puzzle
 
 
@@ -51,6 +52,15 @@ def test_other_puzzles_in_the_batch_do_not_matter(model):
     for example, solution in zip(examples, together, strict=True):
         (alone,) = model.solve(SetBatch([example.given]))
         assert (alone.slots.tolist(), alone.turns.tolist()) == (solution.slots.tolist(), solution.turns.tolist())
+
+
+def test_blank_borders_get_longer_lists_that_no_other_puzzle_in_the_batch_shares(model):
+    photo = puzzle("9x9", 16).given
+    blank = ElementSet(np.pad(photo.elements, [(0, 0), (0, 0), (1, 1), (0, 0)]), photo.grid)
+    with torch.no_grad():
+        batch = SetBatch([photo, blank])
+        logits = model.denoiser.condition(model.encoder(batch), batch).candidates.logits
+    assert [own.unique().tolist() for own in (logits > IMPOSSIBLE).sum(1).chunk(2)] == [[48], [80]]
 
 
 def test_the_network_cannot_see_the_order_of_its_input(model):

@@ -2,16 +2,21 @@
 
 import json
 from functools import cache
+from random import Random
 
 import numpy as np
 import pytest
+import torch
 
 import posdiff
+from posdiff.config.loading import load_run_config
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Solution
+from posdiff.io import drawn
 from posdiff.puzzle.metrics import puzzle_scores
 from posdiff.puzzle.pieces import Damage, cut, make_puzzle, turn_whole
 from posdiff.puzzle.seams import head, search, springs
+from posdiff.training.preparation import initial_model
 from support import picture, puzzle, succeed
 
 SOLVERS = ["puzzle", "paikin-tal", "gallagher", "pomeranz"]
@@ -60,7 +65,7 @@ def test_the_ways_of_a_large_puzzle(monkeypatch, form):
 
 @pytest.mark.parametrize("form", [{}, {"rotation": True}, {"missing": 0.1}, {"piece": "24x40", "rotation": True}])
 def test_islands_solve_and_are_sure_of_it(form):
-    solver, (given, answer) = load("puzzle", "denoiser.islands=3"), puzzle("6x8", **form)
+    solver, (given, answer) = load("puzzle"), puzzle("6x8", **form)
     solution = solver.solve(given.elements, given.grid, rotation=given.rotation)
     assert puzzle_scores(solution, answer, given.grid, given.rotation)["direct"].value == 1
     assert solution.confidence.mean() > 0.8
@@ -69,8 +74,21 @@ def test_islands_solve_and_are_sure_of_it(form):
 def test_a_picture_that_fits_as_well_when_rolled_gets_a_low_confidence():
     pixels = picture("5x4")
     ring = np.hstack([pixels, pixels[:, ::-1]])
-    solver = load("puzzle", "denoiser.islands=3")
+    solver = load("puzzle")
     assert solver.solve(cut(ring, Grid(5, 8)), (5, 8)).confidence.mean() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_printed_page_in_strips_comes_out_whole(seed):
+    page = np.asarray(drawn.page(Random(seed), (800, 900), drawn.TEST_FONTS))
+    strips = cut(page, Grid(1, 20))[np.random.default_rng(0).permutation(20)]
+    assert np.array_equal(np.hstack(strips[load("puzzle").solve(strips, (1, 20)).slots.argsort()]), page)
+
+
+@pytest.mark.parametrize(("config", "name"), [("puzzle/general", "puzzle"), ("puzzle/shipped", "puzzle-0.1")])
+def test_init_takes_the_shipped_weights_that_a_config_was_written_for(config, name):
+    started = initial_model(load_run_config([config, "init=puzzle"]), resuming=False)
+    torch.testing.assert_close(started.state_dict(), load(name).method.state_dict(), check_device=False)
 
 
 def test_turns_stand_each_piece_as_its_slot_needs():

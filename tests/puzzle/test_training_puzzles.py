@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from posdiff.io import drawn
 from posdiff.io.bundled import photograph
+from posdiff.io.images import encode_image
 from posdiff.puzzle.task import PuzzleTask
 
 WIDE = {"share": 0.3, "grids": "3x3", "piece": 24, "erosion": 4}
@@ -15,7 +16,9 @@ STRIPS = {"share": 0.2, "grids": "1x9", "piece": "40x1"}
 
 def test_cuts_keep_their_grid_piece_and_erosion_together_and_come_in_their_shares():
     task, rng = PuzzleTask(grids="2x2", piece=8, augment={"cuts": [WIDE, STRIPS]}), np.random.default_rng(0)
-    kinds = Counter(task.augment.shape(task.grids[0], task.piece, task.damage, rng) for _ in range(2000))
+    kinds = Counter(
+        task.augment.shape(task.augment.cuts, task.grids[0], task.piece, task.damage, rng) for _ in range(2000)
+    )
     shares = {(str(grid), str(piece), damage.erosion): count / 2000 for (grid, piece, damage), count in kinds.items()}
     assert shares == pytest.approx(
         {("3x3", "24x24", 4): 0.3, ("1x9", "40x1", 0): 0.2, ("2x2", "8x8", 0): 0.5}, abs=0.04
@@ -23,9 +26,17 @@ def test_cuts_keep_their_grid_piece_and_erosion_together_and_come_in_their_share
 
 
 @pytest.mark.parametrize(("cuts", "message"), [([WIDE] * 4, "more than 1"), ([WIDE | {"erosion": 9}], "too small")])
-def test_cuts_that_cannot_be_are_refused(cuts, message):
+@pytest.mark.parametrize("key", ["cuts", "page_cuts"])
+def test_cuts_that_cannot_be_are_refused(key, cuts, message):
     with pytest.raises(ValidationError, match=message):
-        PuzzleTask(augment={"cuts": cuts})
+        PuzzleTask(augment={key: cuts})
+
+
+def test_a_page_is_cut_in_its_own_ways():
+    task = PuzzleTask(augment={"cuts": [WIDE | {"share": 1}], "page_cuts": [STRIPS | {"share": 1}]})
+    page = encode_image(drawn.page(Random(0), (600, 400), drawn.TRAINING_FONTS), "png")
+    for data, grid in ((page, (1, 9)), (photograph("chelsea.png").read_bytes(), (3, 3))):
+        assert task.sample({"png": data}, np.random.default_rng(0)).given.grid == grid
 
 
 def test_a_whole_picture_is_cut_as_evaluation_cuts_it():

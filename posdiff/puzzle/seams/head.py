@@ -19,6 +19,7 @@ from posdiff.nn.blocks import HEAD_SIZE, SetTransformer
 from posdiff.nn.encoder import Features
 from posdiff.nn.hardware import full_precision
 from posdiff.nn.ragged import Packing
+from posdiff.puzzle.seams.blanks import mates_to_keep
 from posdiff.puzzle.seams.board import finish_board
 from posdiff.puzzle.seams.candidates import Candidates, SideCodes, seam_candidates
 from posdiff.puzzle.seams.heaps import sort_out
@@ -34,6 +35,7 @@ from posdiff.puzzle.seams.search import Clues, tempered
 from posdiff.puzzle.seams.shortlists import tiled_candidates
 from posdiff.puzzle.seams.sides import directions_of, placed_mates
 from posdiff.puzzle.seams.turns import estimate_turns
+from posdiff_kernels.seam_scores import IMPOSSIBLE
 
 _FACING_WEIGHT, _PLACING_WEIGHT = 0.05, 0.2
 _ANCHOR_STIFFNESS = 0.9  # per unit of position squared, before the network's say
@@ -100,11 +102,8 @@ class SeamHead(Denoiser):
         if features.query is None:
             raise InputError("the seam denoiser needs encoder.kind=border")
         with full_precision(batch.device):
-            codes, keep = SideCodes._make(features[1:]), self.keep if self.training else 3 * self.keep
-            codes = _with_lengths_kept_apart(codes, batch)
-            problem = codes, batch.packing, [one.rotation for one in batch.sets], keep
-            tiled = max(batch.packing.sizes) > LARGE_PUZZLE and codes.key.is_cpu and not torch.is_grad_enabled()
-            candidates = tiled_candidates(*problem) if tiled else seam_candidates(*problem, self.backend)
+            codes = _with_lengths_kept_apart(SideCodes._make(features[1:]), batch)
+            candidates = self._candidates(codes, batch)
             loops = self.loops(torch.ones(1, device=batch.device)).exp().view(LOOP_ROUNDS, 2)
             likely = seam_probabilities(candidates, batch, loops, self.backend)
 
@@ -121,6 +120,19 @@ class SeamHead(Denoiser):
                 coefficients = self.place(self.together(embedded, _companies(batch.packing)))
                 log_place = log_places(coefficients.unflatten(1, (2, -1)), batch)
         return Seams(batch, codes, candidates, likely, log_facing, turns, embedded, _traits(batch), layout, log_place)
+
+    def _candidates(self, codes: SideCodes, batch: SetBatch) -> Candidates:
+        usual = self.keep if self.training else 3 * self.keep
+        keeps = [mates_to_keep(one, usual) if self.islands and not self.training else usual for one in batch.sets]
+        problem = codes, batch.packing, [one.rotation for one in batch.sets], max(keeps)
+        tiled = max(batch.packing.sizes) > LARGE_PUZZLE and codes.key.is_cpu and not torch.is_grad_enabled()
+        found = tiled_candidates(*problem) if tiled else seam_candidates(*problem, self.backend)
+        if min(keeps) == max(keeps):
+            return found
+        # No puzzle's answer may depend on the others in its batch.
+        ranks = found.logits.argsort(1, descending=True).argsort(1)
+        beyond = ranks >= batch.packing.tensor(np.repeat(keeps, 4 * np.array(batch.packing.sizes)))[:, None]
+        return found._replace(logits=found.logits.masked_fill(beyond, IMPOSSIBLE))
 
     def forward(self, x_t: Tensor, t: Tensor, seams: Seams) -> list[Tensor]:
         packing, layout = seams.batch.packing, seams.layout

@@ -4,17 +4,11 @@ Sinkhorn is sure of any seam that is left over, so lines are judged by raw logit
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from posdiff.core.sets import ElementSet, Floats, Ints
 from posdiff.puzzle.pieces import assemble, turned
+from posdiff.puzzle.seams.blanks import blank_sides
 from posdiff_kernels.seam_scores import IMPOSSIBLE
-
-
-def _blank_sides(given: ElementSet) -> NDArray[np.bool_]:
-    pieces = np.asarray(given.elements)
-    borders = (pieces[:, :, -1], pieces[:, -1], pieces[:, :, 0], pieces[:, 0])
-    return np.stack([(border == border[:, :1]).all((1, 2)) for border in borders], 1).ravel()
 
 
 def line_strengths(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, logits: Floats, down: bool) -> Floats:
@@ -27,15 +21,18 @@ def line_strengths(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, log
     least = np.where(logits > IMPOSSIBLE, logits, logits.max(1, keepdims=True)).min(1)  # stands for those not listed
     scores = np.where(mates[sides] == wanted[..., None], logits[sides], -np.inf).max(2).clip(min=least[sides])
     # Two blank borders match perfectly and prove nothing: they count as a side's best wrong mate usually does.
-    blank, runners_up = _blank_sides(given), np.sort(logits[sides])[..., -2:][..., 0]
+    blank, runners_up = blank_sides(given).ravel(), np.sort(logits[sides])[..., -2:][..., 0]
     scores[blank[sides] & blank[wanted]] = np.median(runners_up[~blank[sides]]) if (~blank[sides]).any() else 0
     present = (lines >= 0) & (beyond >= 0)
     return (scores * present).sum(1) / present.sum(1).clip(min=1)
 
 
-def cut_at_the_weakest_seam(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, logits: Floats) -> Ints:
-    """A row of strips is a ring that is cut somewhere."""
+def cut_at_the_weakest_seam(
+    given: ElementSet, slots: Ints, turns: Ints, mates: Ints, logits: Floats, trust: float = 0.0
+) -> Ints:
+    """A row of strips is a ring that is cut somewhere. The present cut stays, unless another is weaker by `trust`."""
     strengths = line_strengths(given, slots, turns, mates, logits, down=given.grid.rows > 1)
+    strengths[-1] -= trust
     weakest = len(slots) - 1 - strengths[::-1].argmin()
     return (slots - weakest - 1) % len(slots)
 
@@ -64,4 +61,14 @@ def lead_over_rolls(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, lo
     for down, (before, after) in zip((True, False), margins(given, slots, turns), strict=True):
         lines = line_strengths(given, slots, turns, mates, logits, down)
         leads += list(lines[int(before) : len(lines) - 1 - int(after)] - lines[-1])
+    return float(min(leads))
+
+
+def place_lead_over_rolls(given: ElementSet, slots: Ints, places: Floats) -> float:
+    """By how much the pieces like their rows and columns better than those of any roll, as a log ratio."""
+    leads = [np.inf]
+    for lines, chances in zip(np.divmod(slots, given.grid.cols), np.hsplit(places, [given.grid.rows]), strict=True):
+        count = chances.shape[1]
+        by_roll = np.take_along_axis(chances, (lines[:, None] + np.arange(count)) % count, 1).sum(0)
+        leads += list(by_roll[0] - by_roll[1:])
     return float(min(leads))
