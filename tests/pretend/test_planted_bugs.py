@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 import posdiff
 from posdiff.diffusion import replay
 from posdiff.nn import ops, ragged
-from posdiff.puzzle.seams import board, head, layout
+from posdiff.puzzle.seams import confidence, head, layout
 from posdiff.training.adafactor import Adafactor
 from pretend_cuda import GPU
 from support import puzzle
@@ -48,7 +48,7 @@ def test_a_table_sent_to_the_default_gpu(monkeypatch):
 
 
 def test_numpy_of_a_tensor_on_the_device(monkeypatch):
-    monkeypatch.setattr(board, "SetBatch", lambda sets, whole=board.SetBatch: whole(sets, "cuda:0"))
+    monkeypatch.setattr(confidence, "SetBatch", lambda sets, whole=confidence.SetBatch: whole(sets, "cuda:0"))
     with pytest.raises(TypeError, match="can't convert cuda:0"):
         solve()
 
