@@ -62,7 +62,7 @@ def eroded(piece: Size, erosion: int) -> Size:
 
 
 def widened(pieces: Pixels, least: int) -> Pixels:
-    """Thin strips, with their lines repeated until there are enough to read. Mere doubling looks like an enlargement."""
+    """Thin strips, with their lines repeated until there are enough to read. Doubling looks like an enlargement."""
     for axis in (1, 2):
         if pieces.shape[axis] < least:
             pieces = pieces.repeat(max(3, -(-least // pieces.shape[axis])), axis)
