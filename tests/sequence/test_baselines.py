@@ -1,6 +1,8 @@
 """The six text systems of Positional Diffusion's Table 3."""
 
+import json
 import random
+import shutil
 from itertools import permutations
 
 import numpy as np
@@ -80,6 +82,23 @@ def test_a_wide_beam_ranks_every_order_by_the_loss_that_training_would_give_it(c
     expected = {slots: -method(*collate([example])).item() * 3 / 4 for slots, example in truths.items()}
     assert found == pytest.approx(expected, abs=1e-4)
     assert list(found.values()) == sorted(found.values(), reverse=True)
+
+
+@pytest.mark.parametrize("dropout", [True, False])
+def test_a_models_own_dropout_can_be_turned_off(corpus, tmp_path, dropout):
+    model = shutil.copytree(corpus.language_model("bart"), tmp_path / "bart")
+    (model / "config.json").write_text(json.dumps(json.loads((model / "config.json").read_text()) | {"dropout": 0.5}))
+    method = built("rebart", corpus, f"encoder.model={model}", f"encoder.dropout={dropout}").method.train()
+    assert (method(*collate(TEXTS)).item() != method(*collate(TEXTS)).item()) == dropout
+
+
+def test_added_tokens_start_near_barts_own(corpus):
+    bart = built("bart_seq2seq", corpus).method.encoder
+    bart.added.weight.data.zero_()
+    bart.load_pretrained()
+    tokenizer = bart.language_model.tokenizer
+    own = tokenizer.convert_tokens_to_ids(["<s>", "</s>", "</s>"])
+    assert torch.equal(bart.added.weight, bart.network.shared.weight[own])
 
 
 def test_ranktxnets_loss_is_listmle(corpus):

@@ -10,11 +10,13 @@ from posdiff.sequence.encoders.finetuned import FineTunedConfig, WholeModel, pad
 
 
 class Bart(WholeModel):
-    def __init__(self, config: FineTunedConfig, added_tokens: int) -> None:
+    def __init__(self, config: FineTunedConfig, likes: list[str]) -> None:
+        """A token is added for each of `likes`, and starts near that one of BART's, so that it is copied at once."""
         super().__init__(config, decoder=True)
+        self.likes = likes
         self.vocabulary = self.network.config.vocab_size  # added tokens are numbered from here
         self.positions = self.network.config.max_position_embeddings
-        self.added = nn.Embedding(added_tokens, self.width)
+        self.added = nn.Embedding(len(likes), self.width)
         nn.init.normal_(self.added.weight, std=self.network.config.init_std)
 
     def _trimmed(self, network: Any) -> Any:
@@ -22,6 +24,12 @@ class Bart(WholeModel):
             raise InputError(f"this method needs a BART, and '{self.config.model}' is a {network.config.model_type}")
         network.encoder.embed_tokens = network.decoder.embed_tokens = None  # both are `shared`
         return network
+
+    @torch.no_grad()
+    def load_pretrained(self) -> None:
+        super().load_pretrained()
+        tokens = self.language_model.tokenizer(self.likes, add_special_tokens=False)["input_ids"]
+        self.added.weight += self.network.shared.weight[[own[-1] for own in tokens]]
 
     def embed(self, ids: Tensor) -> Tensor:
         words = self.network.shared(ids.clamp(max=self.vocabulary - 1))

@@ -45,7 +45,7 @@ def matched(sentences: list[list[int]], written: list[int], orders: int) -> Solu
 class BartSeq2Seq(Trainable):
     def __init__(self, config: BartSeq2SeqConfig, parts: Parts) -> None:
         super().__init__()
-        self.encoder = Bart(fine_tuned(parts.encoder, config.kind), added_tokens=3)
+        self.encoder = Bart(fine_tuned(parts.encoder, config.kind), ["<s>", "</s>", "</s>"])
         self.opener, self.closer, self.end = range(self.encoder.vocabulary, self.encoder.vocabulary + 3)
 
     def _encode(self, batch: SetBatch) -> tuple[list[list[list[int]]], Tensor, Tensor]:
@@ -55,7 +55,8 @@ class BartSeq2Seq(Trainable):
     def forward(self, batch: SetBatch, truth: Truth) -> Tensor:
         texts, memory, mask = self._encode(batch)
         orders = map(np.argsort, np.split(truth.slots.numpy(force=True), batch.packing.offsets[1:-1]))
-        rows = [[*chain(*(text[at] for at in order)), self.end] for text, order in zip(texts, orders, strict=True)]
+        in_order = (chain(*(text[at] for at in order)) for text, order in zip(texts, orders, strict=True))
+        rows = [[self.opener, *tokens, self.end] for tokens in in_order]  # as BART was pretrained to write
         targets = padded(rows, -1, batch.device)
         states = self.encoder.decode(F.pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.closer), memory, mask)
         logits = F.linear(states.flatten(0, 1), self.encoder.table(0, self.end + 1))
@@ -65,7 +66,7 @@ class BartSeq2Seq(Trainable):
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         """Greedy, until a text ends or is as long as its source."""
         texts, memory, mask = self._encode(batch)
-        limits, table = [sum(map(len, text)) for text in texts], self.encoder.table(0, self.end + 1)
+        limits, table = [1 + sum(map(len, text)) for text in texts], self.encoder.table(0, self.end + 1)
         transformers = quiet_transformers()
         cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         written, active = [[self.closer] for _ in texts], list(range(len(texts)))
@@ -79,4 +80,4 @@ class BartSeq2Seq(Trainable):
                 active, rows = [active[row] for row in kept], batch.packing.tensor(kept, torch.long)
                 memory, mask = memory[rows], mask[rows]
                 cache.batch_select_indices(rows)
-        return [matched(text, own[1:], orders) for text, own in zip(texts, written, strict=True)]
+        return [matched(text, own[2:], orders) for text, own in zip(texts, written, strict=True)]

@@ -4,6 +4,7 @@ writes the markers in order. Ours can write only unused markers, so every output
     source: opener, marker 0, sentence 0, marker 1, sentence 1, ..., closer
 """
 
+from itertools import cycle, islice
 from typing import Literal
 
 import torch.nn.functional as F
@@ -16,6 +17,8 @@ from posdiff.nn.batch import SetBatch
 from posdiff.sequence.baselines.bart import Bart
 from posdiff.sequence.baselines.pointer import Context, Pointer, PointerConfig
 from posdiff.sequence.encoders.finetuned import fine_tuned
+
+_LETTERS = "KQBXMFZDRHVCTJPGWLNSYEUO"  # what markers start as; in no order that BART would know
 
 
 class ReBartConfig(PointerConfig):
@@ -31,7 +34,8 @@ class ReBart(Pointer):
     def __init__(self, config: ReBartConfig, parts: Parts) -> None:
         super().__init__(config)
         self.markers = config.markers
-        self.encoder = Bart(fine_tuned(parts.encoder, config.kind), added_tokens=2 + config.markers)
+        letters = [f" {letter}" for letter in islice(cycle(_LETTERS), config.markers)]
+        self.encoder = Bart(fine_tuned(parts.encoder, config.kind), ["<s>", "</s>", *letters])
         self.opener, self.closer, self.first_marker = range(self.encoder.vocabulary, self.encoder.vocabulary + 3)
 
     def _source(self, sentences: list[str]) -> list[int]:
@@ -45,7 +49,9 @@ class ReBart(Pointer):
 
     def scores(self, context: Context, placed: Tensor, free: Tensor) -> Tensor:
         sets, beams, steps, size = free.shape
-        written = F.pad(self.first_marker + placed.flatten(0, 1), (1, 0), value=self.closer)
+        # Pretrained, BART's decoder starts to copy only after a closer and an opener.
+        written = F.pad(self.first_marker + placed.flatten(0, 1), (2, 0), value=self.opener)
+        written[:, 0] = self.closer
         memory, mask = (part.repeat_interleave(beams, 0) for part in context)
         states = self.encoder.decode(written, memory, mask)[:, -steps:].unflatten(0, (sets, beams))
         return F.linear(states, self.encoder.table(self.first_marker, size))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class FineTunedConfig(PretrainedTextConfig):
     pool: Literal["pooler", "mean"] = setting(
         "pooler", "BERT's own layer on the first token, or the mean of all tokens."
     )
+    dropout: bool = setting(True, "Keep the model's own. Without it, a short run learns sooner and steps are quicker.")
 
     def build(self, backend: Backend) -> "FineTuned":
         return FineTuned(self)
@@ -53,8 +55,11 @@ class WholeModel(nn.Module):
     def __init__(self, config: FineTunedConfig, decoder: bool = False) -> None:
         super().__init__()
         self.config, self.language_model = config, LanguageModel(config, decoder=decoder)
-        self.width = self.language_model.architecture.hidden_size
-        blank = quiet_transformers().AutoModel.from_config(self.language_model.architecture, dtype=torch.float32)
+        architecture = deepcopy(self.language_model.architecture)
+        if not config.dropout:
+            architecture.update({key: 0.0 for key in architecture.to_dict() if "dropout" in key})
+        self.width = architecture.hidden_size
+        blank = quiet_transformers().AutoModel.from_config(architecture, dtype=torch.float32)
         self.network = self._trimmed(blank)
 
     @abstractmethod
