@@ -56,6 +56,20 @@ def read(folder, data, name="texts"):
     return texts
 
 
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("lines.txt", lambda texts: "\n".join(map(" ".join, texts))),
+        ("paragraphs.txt", lambda texts: "\n\n".join(map("\n".join, texts))),
+        ("tabs.tsv", lambda texts: table(texts, "\t")),
+        ("prose.jsonl", lambda texts: "\n".join(json.dumps({"text": " ".join(text)}) for text in texts)),
+    ],
+)
+def test_a_text_that_speaks_of_eos_does_not_change_how_the_others_are_split(tmp_path, name, write):
+    texts = [*TEXTS * 6, ["Models write tokens.", "They stop at the <EOS> token.", "We study that."]]
+    assert read(tmp_path, write(texts), name) == texts
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("encoding", "ending"),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from posdiff.core.errors import InputError
 from posdiff.io.datasets import Rows, no_such_column
 from posdiff.io.tables import NAME_COLUMNS, Header, column_name, possible_headers, table_rows
-from posdiff.sequence.readers.prose import EOS, FINISHED
+from posdiff.sequence.readers.prose import EOS, FINISHED, parted_by_eos
 
 _PROSE = ("plot", "text", "abstract", "story", "paragraph")  # the first of these that there is
 _ALSO_PROSE = ("summary", "synopsis", "body", "content", "article", "document", "passage", "sentences")
@@ -74,7 +74,7 @@ def from_table(text: str, path: Path, layout: str | None, column: str | None) ->
     if column:
         return _by_number(body, column, path, rows[0][1] if has_header else [])
     filled = {at for _, cells in body for at, cell in enumerate(cells) if cell.strip()}
-    marked = {at for _, cells in body for at, cell in enumerate(cells) if EOS.search(cell)}
+    marked = {at for at in filled if parted_by_eos([cells[at] for _, cells in body if at < len(cells)])}
     widths = {len(cells) for _, cells in rows}
     is_even = len(widths) == 1 and min(widths) > 1
     if is_even and len(marked) == 1 and (len(body) > 1 or len(filled) == 1):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from posdiff.core.errors import InputError
 from posdiff.sequence.readers.columns import Cell, Reading
-from posdiff.sequence.readers.prose import EOS, FINISHED, is_wrapped, split_sentences
+from posdiff.sequence.readers.prose import FINISHED, is_wrapped, parted_by_eos, split_sentences
 
 Lines = list[tuple[int, str]]  # each with its number
 
@@ -22,7 +22,7 @@ _EITHER = "give --layout lines for a text a line, or --layout paragraphs for tex
 def from_plain(text: str, path: Path, table: str | None) -> Reading:
     """`table` is the layout that was expected, if any was."""
     lines = _numbered(text)
-    if EOS.search(text):
+    if parted_by_eos([line for _, line in lines]):
         return from_lines(text, path)
     tabbed = sum("\t" in line.strip() for _, line in lines)
     if 2 * tabbed > len(lines) or (tabbed and table == "tsv"):
@@ -44,9 +44,10 @@ def from_plain(text: str, path: Path, table: str | None) -> Reading:
 
 
 def from_lines(text: str, _path: Path) -> Reading:
-    if EOS.search(text):
-        return "<eos> between sentences", _cells([(number, _unquoted(line)) for number, line in _numbered(text)])
-    return "a text a line", _cells(_numbered(text))
+    lines = _numbered(text)
+    if parted_by_eos([line for _, line in lines]):
+        return "<eos> between sentences", _cells([(number, _unquoted(line)) for number, line in lines])
+    return "a text a line", _cells(lines)
 
 
 def from_paragraphs(text: str, _path: Path) -> Reading:

@@ -17,6 +17,8 @@ FINISHED = re.compile(r"""[.!?…:。！？]["'”’)\]]*\s*$""")
 _NOTE = r"\d+|citation needed|clarification needed|(?:note|nb|n) ?\d+"
 _CITATION = re.compile(rf"""(?<=[.!?"”])(?:\[(?:{_NOTE}|[a-z])\])+(?!(?-i:[a-z]))|\[(?:{_NOTE})\]""", re.IGNORECASE)
 _OWN_RULES = "am ar bg bn ca da de el en es fi fr gu hi hy it ja kk kn ml mr my nl pa pl pt ru sk ta te"  # in sentencex
+_INNER_STOP = re.compile(r"""\w{3}[.!?]["”]?\s+["“]?[A-Z]""")
+_LEAST_EOS_SHARE = 0.1  # of the texts; the others may have one sentence
 _NARROWEST_WRAP = 30  # characters
 _FULL_LINE = 0.6  # of the longest
 _LEAST_MARKED, _LEAST_MARKED_SHARE, _TELLING = 3, 0.1, 0.9
@@ -30,6 +32,13 @@ def language_code(language: str) -> str:
     if code not in _OWN_RULES.split():
         log.warning(f"'{code}' may have no rules of its own, and is then split as a related language, or as English")
     return code
+
+
+def parted_by_eos(texts: Sequence[str]) -> bool:
+    """Whether <eos> parts their sentences, and is not merely a word in some, as in papers on language models."""
+    marked = sum(bool(EOS.search(text)) for text in texts)
+    prose = sum(bool(_INNER_STOP.search(text) and not EOS.search(text)) for text in texts)
+    return marked >= max(1, prose, _LEAST_EOS_SHARE * len(texts))
 
 
 def split_sentences(prose: str, language: str) -> list[str]:

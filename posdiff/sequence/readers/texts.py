@@ -18,7 +18,7 @@ from posdiff.io.text import read_text, tidy
 from posdiff.sequence.readers import Layout
 from posdiff.sequence.readers.columns import Cell, Reading, from_records, from_table
 from posdiff.sequence.readers.plain import from_lines, from_paragraphs, from_plain, from_tabs
-from posdiff.sequence.readers.prose import EOS, language_code, split_sentences, telling_marks
+from posdiff.sequence.readers.prose import EOS, language_code, parted_by_eos, split_sentences, telling_marks
 
 _BY_ENDING: dict[str, str] = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _BY_ENDING |= dict.fromkeys(JSON_ENDINGS, "json") | dict.fromkeys(PARQUET_ENDINGS, "parquet")
@@ -37,7 +37,7 @@ def text_items(
     items, uses, code = [], Counter[str](), language_code(language)
     for path in paths:
         description, cells = _read(path, layout, column, encoding)
-        has_marks = any(isinstance(cell.text, str) and EOS.search(cell.text) for cell in cells)
+        has_marks = parted_by_eos([cell.text for cell in cells if isinstance(cell.text, str) and cell.text.strip()])
         texts = [[*filter(None, map(tidy, _sentences(cell, has_marks, code)))][:first] for cell in cells]
         _describe(path, description, [text for text in texts if len(text) > 1])
         for cell, text in zip(cells, texts, strict=True):
