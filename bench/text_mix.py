@@ -18,8 +18,8 @@ SHARES = {"wikipedia": 0.42, "fiction": 0.37, "arxiv": 0.18, "recipes": 0.03}
 _MOST_SENTENCES = 12
 _UNQUOTED_SHARE = 0.7  # a speech's quotation marks give its first and last sentence away
 _TOKENISED_SHARE = 0.25
-_QUOTES = re.compile('[“”"]')
-_MARKS = re.compile(r"([,;:!?()]|\.(?=\W*$))")
+_QUOTES = re.compile(r'[“”"‘]|(?<!\w)’')
+_MARKS = re.compile(r"([;!?()]|[,:](?!\d)|\.(?=\W*$))")
 
 Sentences = Sequence[str]
 
@@ -36,7 +36,7 @@ def _unquoted(sentence: str) -> Sentences:
 
 def varied(text: Sentences, rng: np.random.Generator) -> Sentences:
     if rng.random() < _UNQUOTED_SHARE:
-        text = [one for sentence in text for one in _unquoted(sentence)]
+        text = [one.replace("’", "'") for sentence in text for one in _unquoted(sentence)]
     start = rng.integers(max(len(text) - _MOST_SENTENCES, 0) + 1)
     text = text[start : start + _MOST_SENTENCES]
     if rng.random() < _TOKENISED_SHARE:

@@ -71,4 +71,4 @@ def test_the_text_mix_keeps_each_texts_order_and_uses_a_source_up_before_repeati
     assert Counter((name, times) for (name, _), times in uses.items()) == {
         ("wikipedia", 1): 42, ("fiction", 2): 17, ("fiction", 1): 3, ("arxiv", 1): 18, ("recipes", 3): 1,
     }  # fmt: skip
-    assert tokenised("It cost 2.5 (Mr. Li's), then Rose.") == "it cost 2.5 ( mr. li's ) , then rose ."
+    assert tokenised("It cost 1,002.5 (Mr. Li's), then Rose.") == "it cost 1,002.5 ( mr. li's ) , then rose ."
