@@ -53,6 +53,6 @@ class Bart(WholeModel):
         options = {"inputs_embeds": self.embed(ids), "use_cache": cache is not None}
         return self.network.decoder(None, None, memory, mask, cache, **options)[0]  # versions name the cache variously
 
-    def table(self, start: int, count: int) -> Tensor:
-        """The vectors of these tokens, which also score them as outputs."""
-        return self.embed(torch.arange(start, start + count, device=self.language_model.device))
+    def table(self) -> Tensor:
+        """Every token's vector, which also scores it as an output."""
+        return torch.cat([self.network.shared.weight, self.added.weight])

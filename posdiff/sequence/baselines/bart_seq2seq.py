@@ -59,14 +59,14 @@ class BartSeq2Seq(Trainable):
         rows = [[self.opener, *tokens, self.end] for tokens in in_order]  # as BART was pretrained to write
         targets = padded(rows, -1, batch.device)
         states = self.encoder.decode(F.pad(targets[:, :-1].clamp(min=0), (1, 0), value=self.closer), memory, mask)
-        logits = F.linear(states.flatten(0, 1), self.encoder.table(0, self.end + 1))
+        logits = F.linear(states.flatten(0, 1), self.encoder.table())
         return F.cross_entropy(logits.float(), targets.flatten(), ignore_index=-1) * batch.packing.total
 
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         """Greedy, until a text ends or is as long as its source."""
         texts, memory, mask = self._encode(batch)
-        limits, table = [1 + sum(map(len, text)) for text in texts], self.encoder.table(0, self.end + 1)
+        limits, table = [1 + sum(map(len, text)) for text in texts], self.encoder.table()
         transformers = quiet_transformers()
         cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         written, active = [[self.closer] for _ in texts], list(range(len(texts)))

@@ -7,6 +7,7 @@ writes the markers in order. Ours can write only unused markers, so every output
 from itertools import cycle, islice
 from typing import Literal
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -54,4 +55,4 @@ class ReBart(Pointer):
         written[:, 0] = self.closer
         memory, mask = (part.repeat_interleave(beams, 0) for part in context)
         states = self.encoder.decode(written, memory, mask)[:, -steps:].unflatten(0, (sets, beams))
-        return F.linear(states, self.encoder.table(self.first_marker, size))
+        return F.linear(states, self.encoder.embed(self.first_marker + torch.arange(size, device=states.device)))
