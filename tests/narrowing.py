@@ -31,12 +31,12 @@ def narrowed(name, corpus):
     """Only sizes and sources change: the optimiser, precision, ZeRO stage and kinds of part are the config's own."""
     config = load_run_config([name])
     shards = {"puzzle": corpus.puzzles, "sentences": corpus.sentences, "story": corpus.stories}[config.task.kind]
-    changes = [f"data.{split}={shards}" for split in ("train", "val")]
+    changes = ["init=null", *(f"data.{split}={shards}" for split in ("train", "val"))]
     changes += [f"data={{test: null, val_limit: 1, budget: 20, workers: {min(config.data.workers, 1)}}}"]
     if config.task.kind == "puzzle":
         changes += ["task.grids=2x3", "train.validate_with=[]"]
     if config.task.kind == "puzzle" and config.task.augment.cuts:
-        changes += ["task.augment.cuts=[{share: 0.5, grids: [1x4], piece: 70x2}]"]
+        changes += ["task.augment.cuts=[{share: 0.5, grids: [1x4], piece: 70x2}]", "task.augment.page_cuts=[]"]
     if config.method.kind == "diffusion":
         changes += [f"method.inference_ratio={-(-config.method.timesteps // 3)}"]
         changes += [f"method.samples={min(config.method.samples, 2)}"]
