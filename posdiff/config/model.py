@@ -65,7 +65,8 @@ class ModelConfig(Section):
         named = {"method": self.method, "denoiser": self.denoiser, "encoder": self.encoder, "re-ranker": self.rerank}
         words = []
         for name, part in named.items():
-            detail = getattr(part, "model", None) or getattr(part, "solver", None)
+            keys = dict(part or {})
+            detail = keys.get("model") or keys.get("solver")
             words += [f"the {part.kind} {name}" + (f" ({detail})" if detail else "")] if part else []
         return "T" + ", ".join(words)[1:]
 

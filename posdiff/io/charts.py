@@ -25,11 +25,15 @@ def chart(inches: tuple[float, float], title: str) -> Any:
 
 
 def draw_paths(axes: Any, points: Floats, colours: Floats, area: float) -> None:
-    """For [steps, elements, 2] points (x, y): a faint line along each element's way, and a dot at its end."""
+    """For [steps, elements, 2] points (x, y): a faint line along each element's way, and a dot at its end.
+
+    A noisy point beyond the axes is held at their edge.
+    """
     from matplotlib.collections import LineCollection
 
+    points = points.clip(*np.sort([axes.get_xlim(), axes.get_ylim()]).T)
     axes.add_collection(LineCollection(list(points.swapaxes(0, 1)), colors=colours, linewidths=area / 60, alpha=0.35))
-    axes.scatter(*points[-1].T, area, colours, zorder=3)
+    axes.scatter(*points[-1].T, area, colours, zorder=3, clip_on=False)
 
 
 def rendered(figure: Any) -> Image.Image:

@@ -16,8 +16,8 @@ _FRAMES = 40  # at least: pieces glide between a sampler's few steps
 
 def plot_cells(given: ElementSet, solution: Solution, path: Floats, title: str) -> Image.Image:
     axes, (rows, cols) = chart((6, 6), title), given.grid
-    draw_paths(axes, path[..., ::-1], slot_colours(given, solution), min(80, 20_000 / given.grid.cells))
     axes.set(xlim=(-1, cols), ylim=(rows, -1), xlabel="column", ylabel="row", aspect="equal")
+    draw_paths(axes, path[..., ::-1], slot_colours(given, solution), min(80, 20_000 / given.grid.cells))
     return rendered(axes.figure)
 
 

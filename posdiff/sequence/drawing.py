@@ -17,9 +17,9 @@ def plot_ranks(given: ElementSet, solution: Solution, path: Floats, title: str, 
     """`shown` labels the rows, if it is a list of lines."""
     count = len(given)
     axes = chart((9, min(1.2 + 0.32 * count, 40)), title)
+    axes.set(xlim=(0, count + 1), ylim=(count - 0.4, -0.6), xlabel="position")
     points = np.stack(np.broadcast_arrays(path[..., 1] + 1, solution.slots), -1)
     draw_paths(axes, points, slot_colours(given, solution), 80)
     labels = list(map(_label, shown)) if isinstance(shown, list) else range(1, count + 1)
     axes.set_yticks(range(count), labels, parse_math=False)
-    axes.set(xlim=(0, count + 1), ylim=(count - 0.4, -0.6), xlabel="position")
     return rendered(axes.figure)

@@ -2,11 +2,14 @@ import json
 import re
 import shutil
 
+import numpy as np
+
 from posdiff.config.loading import as_yaml, load_run_config
 from posdiff.evaluation.entrant import Entrant
 from posdiff.evaluation.report.curves import _panels
 from posdiff.evaluation.report.findings import examine
 from posdiff.evaluation.report.words import typical_words
+from posdiff.io.charts import chart, draw_paths
 from support import ROOT, succeed
 
 HOSTILE = "<script>alert(1)</script> {{ 7 * 7 }}"
@@ -69,3 +72,15 @@ def test_contractions_stay_whole():
 def test_typical_words_are_those_of_their_position():
     words = typical_words([["once the", "so the", "end the"]] * 4)
     assert [[word for word, _ in own] for own in words] == [["once"], [], ["so"], [], ["end"]]
+
+
+def test_a_model_is_described_by_its_parts_and_their_backbones():
+    words = load_run_config(["baselines/ranktxnet_cpu"]).in_words()
+    assert words == "The ranktxnet method, the finetuned encoder (sentence-transformers/all-MiniLM-L6-v2)"
+
+
+def test_a_position_beyond_the_plot_is_drawn_at_its_edge():
+    axes = chart((2, 2), "")
+    axes.set(xlim=(0, 6), ylim=(4, -1))
+    draw_paths(axes, np.array([[[-3.0, 1], [2, 9]]]), np.zeros((2, 3)), 80)
+    assert axes.collections[-1].get_offsets().tolist() == [[0, 1], [2, 4]]
