@@ -37,7 +37,7 @@ def _unquoted(sentence: str) -> Sentences:
 def varied(text: Sentences, rng: np.random.Generator) -> Sentences:
     if rng.random() < _UNQUOTED_SHARE:
         text = [one.replace("’", "'") for sentence in text for one in _unquoted(sentence)]
-    start = rng.integers(max(len(text) - _MOST_SENTENCES, 0) + 1)
+    start = int(rng.integers(max(len(text) - _MOST_SENTENCES, 0) + 1))
     text = text[start : start + _MOST_SENTENCES]
     if rng.random() < _TOKENISED_SHARE:
         text = list(map(tokenised, text))
@@ -49,7 +49,7 @@ def mixed(sources: Mapping[str, Sequence[Sentences]], count: int, rng: np.random
     chosen = [
         texts[index]
         for name, texts in sources.items()
-        for index in np.resize(rng.permutation(len(texts)), round(SHARES[name] * count))
+        for index in np.resize(rng.permutation(len(texts)), round(SHARES[name] * count)).tolist()
     ]
     return (varied(chosen[index], rng) for index in rng.permutation(len(chosen)))
 
