@@ -16,7 +16,7 @@ from posdiff.evaluation.feature_cache import with_features
 from posdiff.io.sources import open_source
 from posdiff.nn import hardware
 from posdiff.nn.batch import SetBatch
-from posdiff.sequence.encoders.language_model import quiet_transformers
+from posdiff.sequence.encoders.language_model import LanguageModel, quiet_transformers
 from posdiff.sequence.encoders.tuned import TextConfig
 from posdiff.sequence.voting import Voting
 from support import page, story, succeed
@@ -82,6 +82,17 @@ def test_other_sets_in_the_batch_change_nothing(solver):
     )
     assert together.slots.tolist() == alone.slots.tolist()
     np.testing.assert_allclose(together.confidence, alone.confidence, atol=0.05)
+
+
+@pytest.mark.parametrize("family", ["bert", "bart"])
+def test_sentences_of_like_length_share_a_pass_and_keep_their_states(corpus, family):
+    model = LanguageModel(TextConfig(model=str(corpus.language_model(family))))
+    sentences = ["cat " * words for words in (3, 60, 5, 4, 58, 2)]
+    alone, shapes = [model.states([sentence])[0] for sentence in sentences], []
+    model.network().register_forward_hook(lambda _, __, out: shapes.append(out.last_hidden_state.shape[:2]))
+    for found, expected in zip(model.states(sentences), alone, strict=True):
+        torch.testing.assert_close(found, expected, atol=0.05, rtol=0)
+    assert shapes == [(3, len(alone[1])), (3, len(alone[3]))]
 
 
 @pytest.mark.parametrize(

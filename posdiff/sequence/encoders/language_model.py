@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -49,7 +48,7 @@ _FAMILIES = {"bart": _BART, "distilbert": _DISTILBERT}
 _FAMILIES |= dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-roberta"), _BERT)
 _OWN_DECODER_INPUT = ("bart", "mbart", "mvp", "plbart", "led", "bigbird_pegasus", "fsmt")  # made from the text
 _LEAST_VOCABULARY = 3
-_TOKENS_PER_PASS = {"cpu": 2**11, "cuda": 2**14}
+_CPU_PASS, _ACCELERATOR_PASS = (2**11, 64), (2**14, 2**14)  # most tokens, and how many may be padding
 
 
 def quiet_transformers() -> Any:
@@ -198,14 +197,17 @@ class LanguageModel(Whereabouts):
         return [found[sentence] for sentence in sentences]
 
     def _passes(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        """Longest first. A CPU is spared padding; a GPU is spared launches, so there unequal lengths share a pass."""
-        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-        for _, same in groupby(order, lambda index: lengths[index] if self.device.type == "cpu" else 0):
-            left = list(same)
-            while left:
-                count = max(1, _TOKENS_PER_PASS.get(self.device.type, _TOKENS_PER_PASS["cpu"]) // lengths[left[0]])
-                yield left[:count]
-                del left[:count]
+        """Longest first. Shorter sentences join a pass until their padding would cost more than a pass of their own."""
+        most_tokens, most_padding = _CPU_PASS if self.device.type == "cpu" else _ACCELERATOR_PASS
+        own: list[int] = []
+        for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+            padded = (len(own) + 1) * lengths[own[0]] if own else 0
+            if padded > min(most_tokens, sum(lengths[one] for one in (*own, index)) + most_padding):
+                yield own
+                own = []
+            own.append(index)
+        if own:
+            yield own
 
     def _read(self, ids: Sequence[list[int]]) -> Tensor:
         longest, pad = len(ids[0]), self.tokenizer.pad_token_id or 0
