@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from posdiff.core.errors import InputError, first_line
@@ -56,6 +57,7 @@ def full_precision(device: torch.device) -> torch.autocast:
 
 def tune_process() -> None:
     """Process-wide settings for CPU speed, so for our own commands and never for a library user."""
+    np.finfo(np.float32), np.finfo(np.float64)  # older NumPy finds these once, and warns if denormals are flushed
     torch.set_flush_denormal(True)  # tiny probabilities otherwise take a slow path
     if sys.platform == "linux":
         # glibc hands large blocks back at once, and then every step faults its pages in again.
