@@ -159,6 +159,7 @@ class Corpus:
             sizes = {"hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 2, "pad_token_id": 0}
             if family == "bart":
                 sizes |= {
+                    "encoder_layers": layers,  # transformers 5.0 does not take it from num_hidden_layers
                     "decoder_layers": 1,
                     "decoder_attention_heads": 2,
                     "encoder_ffn_dim": 48,
