@@ -14,7 +14,9 @@ from posdiff.io.sources import open_source
 from posdiff.sequence.readers.prose import split_sentences
 from posdiff.sequence.sentences import stored_sentences
 
-SHARES = {"wikipedia": 0.42, "fiction": 0.37, "arxiv": 0.18, "recipes": 0.03}
+SOURCES = ("wikipedia", "fiction", "arxiv", "recipes")
+SHARES = {"wikipedia": 0.41, "fiction": 0.25, "plain fiction": 0.12, "arxiv": 0.19, "recipes": 0.03}
+_PLAIN_WORDS = 14  # a sentence, on average
 _MOST_SENTENCES = 12
 _UNQUOTED_SHARE = 0.7  # a speech's quotation marks give its first and last sentence away
 _TOKENISED_SHARE = 0.25
@@ -32,6 +34,11 @@ def tokenised(sentence: str) -> str:
 def _unquoted(sentence: str) -> Sentences:
     """A quotation was packed as one sentence, however many it holds."""
     return split_sentences(_QUOTES.sub("", sentence), "en") if _QUOTES.search(sentence) else [sentence]
+
+
+def is_plain(text: Sentences) -> bool:
+    """Mostly children's stories, which are few, cheap to read, and the nearest to how people tell of their day."""
+    return len(text) > 3 and sum(len(sentence.split()) for sentence in text) <= _PLAIN_WORDS * len(text)
 
 
 def varied(text: Sentences, rng: np.random.Generator) -> Sentences:
@@ -55,7 +62,8 @@ def mixed(sources: Mapping[str, Sequence[Sentences]], count: int, rng: np.random
 
 
 def main(shards: str, split: str, count: str) -> None:
-    sources = {name: [*map(stored_sentences, open_source(f"{shards}/{name}/{split}", "sentences"))] for name in SHARES}
+    sources = {name: [*map(stored_sentences, open_source(f"{shards}/{name}/{split}", "sentences"))] for name in SOURCES}
+    sources["plain fiction"] = [*filter(is_plain, sources["fiction"])]
     for text in mixed(sources, int(count), np.random.default_rng(0)):
         print(json.dumps({"sentences": text}))
 

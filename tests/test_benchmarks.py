@@ -10,7 +10,7 @@ import torch
 from bench.busy import covered
 from bench.calibration import calibration_error
 from bench.gpu_check import Check, attempt, losses_follow, targets
-from bench.text_mix import mixed, tokenised
+from bench.text_mix import is_plain, mixed, tokenised
 from benchmarks.timing import Track
 
 
@@ -60,15 +60,17 @@ def test_calibration_error_weighs_each_tenth_of_the_scale_by_its_share():
 
 
 def test_the_text_mix_keeps_each_texts_order_and_uses_a_source_up_before_repeating_it():
-    sizes = {"wikipedia": 100, "fiction": 20, "arxiv": 50, "recipes": 1}
+    sizes = {"wikipedia": 100, "fiction": 20, "plain fiction": 12, "arxiv": 50, "recipes": 1}
     sources = {
-        name: [[f"“{name} {text} {place}”" for place in range(15)] for text in range(size)]
+        name: [[f"“{name.split()[0]} {text} {place}”" for place in range(15)] for text in range(size)]
         for name, size in sizes.items()
     }
     texts = [[one.strip("“”").split() for one in text] for text in mixed(sources, 100, np.random.default_rng(0))]
     assert all(np.diff([int(place) for *_, place in text]).tolist() == [1] * 11 for text in texts)
     uses = Counter((text[0][0], text[0][1]) for text in texts)
     assert Counter((name, times) for (name, _), times in uses.items()) == {
-        ("wikipedia", 1): 42, ("fiction", 2): 17, ("fiction", 1): 3, ("arxiv", 1): 18, ("recipes", 3): 1,
+        ("wikipedia", 1): 41, ("fiction", 2): 5, ("fiction", 1): 15, ("plain", 1): 12, ("arxiv", 1): 19,
+        ("recipes", 3): 1,
     }  # fmt: skip
+    assert [is_plain([words * "word "] * size) for words, size in ((14, 4), (15, 4), (5, 3))] == [True, False, False]
     assert tokenised("It cost 1,002.5 (Mr. Li's), then Rose.") == "it cost 1,002.5 ( mr. li's ) , then rose ."
