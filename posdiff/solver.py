@@ -185,7 +185,7 @@ def load(
 ) -> Solver:
     """Opens a run folder, a .safetensors file, "hf-hub:owner/name@revision", or a named model.
 
-    Those are "puzzle", "puzzle-0.1", "paikin-tal", "gallagher", "pomeranz", "likelihood" and "random".
+    Those are "puzzle", "puzzle-0.1", "paikin-tal", "gallagher", "pomeranz", "text", "likelihood" and "random".
 
     Args:
         device: such as "cpu" or "cuda:1"; by default a GPU if there is one.

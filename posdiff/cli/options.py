@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MODEL_HELP = (
     "A run folder, a .safetensors file, hf-hub:OWNER/NAME, "
-    "puzzle, paikin-tal, gallagher, pomeranz, likelihood or random."
+    "puzzle, paikin-tal, gallagher, pomeranz, text, likelihood or random."
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]

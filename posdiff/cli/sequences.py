@@ -19,7 +19,6 @@ _TEXTS_AT_ONCE = 16
 
 
 def order(
-    model: Annotated[str, typer.Option(help="A run folder, a .safetensors file, or likelihood.")],
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
@@ -28,6 +27,9 @@ def order(
             "nothing. Then changes to the model's config.",
         ),
     ] = None,
+    model: Annotated[
+        str, typer.Option(help="A run folder, a .safetensors file, hf-hub:OWNER/NAME, text, likelihood or random.")
+    ] = "text",
     unit: Annotated[
         Literal["auto", "sentence", "line", "paragraph"], typer.Option(help="What the elements are.")
     ] = "auto",

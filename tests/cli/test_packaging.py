@@ -30,23 +30,35 @@ def installed(package, folder):
     return os.environ | {"PYTHONPATH": f"{folder}{os.pathsep}{sysconfig.get_path('purelib')}", "PATH": path}
 
 
-@pytest.fixture
-def source(tmp_path):
-    run("git", "clone", "--quiet", ROOT, tmp_path / "source")
-    return tmp_path / "source"
+def cloned(folder):
+    run("git", "clone", "--quiet", ROOT, folder / "source")
+    return folder / "source"
 
 
-def test_the_tutorial_runs_from_a_wheel(source, tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = cloned(folder := tmp_path_factory.mktemp("wheel"))
     run(sys.executable, "-m", "build", "--no-isolation", source)
-    env = installed(*source.glob("dist/*.whl"), tmp_path / "site")
+    env = installed(*source.glob("dist/*.whl"), folder / "site")
     shutil.rmtree(source)
-    printed = run("bash", "-euc", "".join(shell_blocks("docs/tutorial.md")), cwd=tmp_path, env=env)
+    return env
+
+
+def test_the_readmes_paragraph_is_ordered_from_a_wheel(wheel, tmp_path):
+    (command,) = (block for block in shell_blocks("README.md") if block.startswith("posdiff order"))
+    promised = [line[2:] for line in (ROOT / "README.md").read_text("utf-8").splitlines() if line.startswith("> ")]
+    assert run("bash", "-euc", command, cwd=tmp_path, env=wheel) == " ".join(promised) + "\n"
+
+
+def test_the_tutorial_runs_from_a_wheel(wheel, tmp_path):
+    printed = run("bash", "-euc", "".join(shell_blocks("docs/tutorial.md")), cwd=tmp_path, env=wheel)
     rows = [line.split(" | ")[0][2:] for line in printed.splitlines() if line.startswith("| ")]
     assert rows[2:] == [r"runs/seed\* (2 seeds)", "runs/untrained", "gallagher", "puzzle"]
     assert all((tmp_path / name).exists() for name in ("report.html", "solved.png", "for-the-hub/README.md"))
 
 
-def test_a_package_from_git_solves(source, tmp_path):
+def test_a_package_from_git_solves(tmp_path):
+    source = cloned(tmp_path)
     env = installed(f"git+file://{source}", tmp_path / "site")
     shutil.rmtree(source)
     Image.fromarray(picture("4x4")).save(tmp_path / "a.png")

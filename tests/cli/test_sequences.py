@@ -1,10 +1,13 @@
 import io
 import json
 import random
+import re
 
 import pytest
 from PIL import Image
 
+from posdiff.config.loading import load_run_config
+from posdiff.config.model_file import find_model, read_models
 from posdiff.io.shards import metadata
 from posdiff.io.sources import open_source
 from posdiff.sequence.readers.pages import read_pages
@@ -39,6 +42,20 @@ def test_order_takes_several_texts_lists_and_pins(corpus, tmp_path):
     warned = succeed(*order).err
     assert "text 1 does not look like English" in warned
     assert "text 2 has only one sentence" in warned
+
+
+def test_the_shipped_model_is_small_and_names_the_commit_of_each_base():
+    (stored,), _ = read_models(path := find_model("text"))
+    recipe, encoder = load_run_config(["sentences/general"]), stored.config.encoder
+    assert path.stat().st_size < 20e6
+    assert all(re.fullmatch("[0-9a-f]{40}", one.revision) for one in (encoder, encoder.companion, stored.config.rerank))
+    assert stored.config.solves_as(recipe)
+
+
+def test_order_says_what_it_could_not_download(hub, monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    (file := tmp_path / "text.txt").write_text("\n".join(TEXT))
+    assert re.search(r"(?s)'facebook/bart-base'.*couldn't connect.*encoder\.model=FOLDER", cli("order", file).err)
 
 
 @pytest.mark.parametrize("named", [[], ["-"]])
