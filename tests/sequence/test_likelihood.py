@@ -7,6 +7,7 @@ import torch
 
 import posdiff
 from posdiff.sequence.likelihood import prefixes
+from posdiff.sequence.likelihood.confidence import chances, signs
 from posdiff.sequence.likelihood.search import affordable, log_likelihoods
 from support import NOUNS, VERBS, story, succeed
 
@@ -65,8 +66,8 @@ def test_a_wide_beam_finds_the_likeliest_order_that_the_pins_allow(corpus, pins)
     solution = solver.solve(TEXT, pins=pins, orders=24)
     assert tuple(solution.slots.argsort()) == allowed[expected.argmax()]
     assert [score for _, score in solution.alternatives] == pytest.approx(sorted(expected)[::-1], abs=2e-3)
-    chances = np.exp(expected) / np.exp(expected).sum()
-    np.testing.assert_allclose(solution.confidence, chances @ (np.argsort(allowed) == solution.slots), atol=2e-3)
+    shares = np.exp(expected) / np.exp(expected).sum()
+    np.testing.assert_allclose(solution.confidence, shares @ (np.argsort(allowed) == solution.slots), atol=2e-3)
 
 
 def test_a_long_text_narrows_the_search_to_its_budget_of_work(corpus):
@@ -91,6 +92,48 @@ def test_reranking_chooses_the_likeliest_of_another_models_best_orders(corpus, n
     assert tuple(trusting.solve(TEXT).slots.argsort()) == proposed[0]
     assert joined.solve(TEXT, pins={3: 0}).slots[3] == 0
     assert joined.solve(TEXT[:1]).slots.tolist() == [0]
+
+
+def reranked(corpus, *overrides):
+    rerank = f"rerank={{kind: likelihood, model: '{corpus.causal_model()}'}}"
+    return posdiff.load(corpus.model("sentences/cpu"), device="cpu", overrides=[rerank, *overrides])
+
+
+def test_a_reranked_orders_score_joins_its_likelihood_per_token_with_the_proposers_score(corpus):
+    solver = reranked(corpus, "rerank.weight=5", "rerank.prior=2")
+    proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT, orders=20).alternatives
+    likelihoods = whole_text_likelihoods(solver.method.judge, TEXT, [slots.argsort() for slots, _ in proposed])
+    mean_tokens = len(" ".join(TEXT).split()) / len(TEXT)
+    expected = [5 * value / mean_tokens + 2 * score for value, (_, score) in zip(likelihoods, proposed, strict=True)]
+    found = [score for _, score in solver.solve(TEXT, orders=20).alternatives]
+    assert found == pytest.approx(sorted(expected)[::-1], abs=5e-3)
+
+
+@pytest.mark.parametrize(("sentences", "work", "most"), [(4, 1000, 3 * 4**2), (8, 1000, 3 * 8**2), (8, 100, 100)])
+def test_rerankings_work_grows_with_the_pairs_up_to_its_limit(corpus, sentences, work, most):
+    solver = reranked(corpus, "rerank.work_per_pair=3", f"rerank.work={work}")
+    counts = count_tokens(solver.method.judge)
+    solver.solve([f"the {noun} ran ." for noun in NOUNS[:sentences]])
+    assert most - 4 * sentences < sum(counts) <= most
+
+
+def test_with_work_for_one_order_the_proposal_stands_unread(corpus):
+    solver = reranked(corpus, "rerank.work=1")
+    counts = count_tokens(solver.method.judge)
+    proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT)
+    solution = solver.solve(TEXT)
+    assert solution.slots.tolist() == proposed.slots.tolist()
+    assert not counts
+    np.testing.assert_allclose(solution.confidence, chances(signs(np.ones(4), proposed.confidence)))
+
+
+def test_confidence_needs_both_the_proposer_and_the_language_model_to_be_sure(corpus):
+    sure, unsure = np.ones(5), np.full(5, 0.3)
+    both, judge, proposer = (chances(signs(*own))[0] for own in [(sure, sure), (sure, unsure), (unsure, sure)])
+    assert both > 0.8
+    assert judge < 0.5
+    assert proposer < both
+    assert reranked(corpus).solve(TEXT[:1]).confidence == pytest.approx([1])
 
 
 def test_it_votes(corpus, tmp_path):

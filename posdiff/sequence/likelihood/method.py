@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from posdiff.core.section import setting
 from posdiff.core.sets import Batch, ElementSet, Ranked, Solution
 from posdiff.nn.hardware import chosen_device
 from posdiff.sequence.encoders.language_model import load_network, load_tokenizer
+from posdiff.sequence.likelihood import confidence
 from posdiff.sequence.likelihood.prefixes import Reader
 from posdiff.sequence.likelihood.search import Order, Text, affordable, beam_search, log_likelihoods, shared_words
 
@@ -36,7 +38,12 @@ class LikelihoodConfig(MethodConfig):
     )
     branches: int = setting(4, "Sentences tried after each prefix: those that share most words with its last.", ge=1)
     proposals: int = setting(20, "Orders to re-rank.", ge=1, le=100)
-    weight: float = setting(1.0, "Of the log-likelihood, in an order's score.", gt=0)
+    work_per_pair: int | None = setting(
+        None, "Re-ranking N sentences also reads at most N² times this many tokens, so short texts are quick.", gt=0
+    )
+    weight: float = setting(
+        1.0, "Of the log-likelihood in an order's score. Re-ranking divides it by the tokens of a mean sentence.", gt=0
+    )
     prior: float = setting(0.0, "Of the score that the proposing model gave an order.", ge=0)
 
     reads = ("text",)
@@ -111,19 +118,31 @@ class Reranking(Method):
         return [self._rerank(*both, orders) for both in zip(batch.sets, proposed, strict=True)]
 
     def _rerank(self, given: ElementSet, proposed: Solution, orders: int) -> Solution:
+        if len(given) == 1:
+            return replace(proposed, alternatives=proposed.alternatives[:orders])
+        best = _best(self._scores(given, proposed), orders)
+        chances = confidence.chances(confidence.signs(best.confidence, proposed.confidence))
+        return replace(best, confidence=chances, path=proposed.path)
+
+    def _scores(self, given: ElementSet, proposed: Solution) -> dict[Order, float]:
+        """score = weight x log-likelihood / tokens of a mean sentence + prior x the proposer's score
+
+        Long sentences move the likelihood further, but tell no more of their order.
+        """
         config, text = self.judge.config, self.judge.text(list(given.elements))
         ranked = pinned_orders(proposed.alternatives, given)
-        priors = {tuple(slots.argsort().tolist()): score for slots, score in ranked}
-        if len(kept := affordable(text, list(priors), config.work)) < 2:
-            return replace(proposed, alternatives=tuple(ranked[:orders]))
+        priors = {tuple(slots.argsort().tolist()): config.prior * score for slots, score in ranked}
+        work = min(config.work, (config.work_per_pair or config.work) * len(text) ** 2)
+        if len(kept := affordable(text, list(priors), work)) == 1:
+            return {kept[0]: priors[kept[0]]}
+        weight = config.weight / fmean(map(len, text.followers))
         likelihoods = zip(kept, log_likelihoods(self.judge.reader, text, kept), strict=True)
-        scores = {order: config.weight * value + config.prior * priors[order] for order, value in likelihoods}
-        return replace(_best(scores, orders), path=proposed.path)
+        return {order: weight * value + priors[order] for order, value in likelihoods}
 
 
 def _best(scores: Mapping[Order, float], orders: int) -> Solution:
     """An element's confidence is the share of these scores' softmax that leaves it where the best order has it."""
     ranked = [Ranked(np.argsort(order), scores[order]) for order in sorted(scores, key=scores.__getitem__)[::-1]]
     agrees = np.array([one.slots == ranked[0].slots for one in ranked])
-    confidence = softmax([one.score for one in ranked]) @ agrees
-    return Solution.upright(ranked[0].slots, confidence.clip(max=1), ranked[:orders])
+    share = softmax([one.score for one in ranked]) @ agrees
+    return Solution.upright(ranked[0].slots, share.clip(max=1), ranked[:orders])
