@@ -32,10 +32,10 @@ def observe(solver: posdiff.Solver, request: str) -> Seen:
 
 
 def fitted(sources: Collection[Seen]) -> tuple[float, ...]:
-    """Each source counts alike, whatever its size."""
+    signs, right = map(np.concatenate, zip(*sources, strict=True))
 
     def loss(weights: Floats) -> float:
-        return -sum(np.log(np.abs(~right - confidence.chances(signs, (*weights,)))).mean() for signs, right in sources)
+        return float(-np.log(np.abs(~right - confidence.chances(signs, (*weights,)))).mean())
 
     return tuple(minimize(loss, np.zeros(len(confidence.WEIGHTS))).x.round(2).tolist())
 

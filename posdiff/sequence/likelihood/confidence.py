@@ -10,7 +10,7 @@ from scipy.special import expit
 from posdiff.core.sets import Floats
 
 # Fitted to the shipped model by bench/fit_text_confidence.py.
-WEIGHTS = (-2.15, 1.13, 2.5, 1.47, -0.5)
+WEIGHTS = (-1.72, 1.1, 2.99, 1.09, -0.79)
 
 
 def signs(share: Floats, proposer_confidence: Floats) -> Floats:
