@@ -32,7 +32,7 @@ def whole_text_likelihoods(method, sentences, orders):
 
 
 def count_tokens(method):
-    method.reader.extend([prefixes.Branch(prefixes.Prefix([0]), [1])])  # past its check of itself
+    method.reader.read([prefixes.Prefix([1], prefixes.Prefix([0]))])  # past its check of itself
     counts = []
     method.reader.network.register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].numel()))
     return counts
@@ -48,11 +48,13 @@ def test_any_causal_model_gives_the_likelihood_of_the_whole_text(corpus, monkeyp
     assert method.reader._shares_prefixes == shares
 
 
-def test_each_shared_beginning_is_read_once_and_its_branches_together(corpus):
+def test_each_shared_beginning_is_read_once_in_passes_of_like_size(corpus, monkeypatch):
+    monkeypatch.setattr(prefixes, "_TOKENS_PER_PASS", 250)
     method = load(corpus).method
     counts, text = count_tokens(method), method.text(TEXT)
     log_likelihoods(method.reader, text, ORDERS)
-    assert counts == [ways * sum(map(len, text.followers)) for ways in (1, 3, 6, 6)]
+    assert sum(counts) == (1 + 3 + 6 + 6) * sum(map(len, text.followers))
+    assert counts == pytest.approx([sum(counts) / 2] * 2, abs=max(map(len, text.followers)))
     assert affordable(text, ORDERS, sum(counts)) == ORDERS
     assert affordable(text, ORDERS, sum(counts) - 1) == ORDERS[:-1]
     assert affordable(text, ORDERS, 1) == ORDERS[:1]
@@ -120,9 +122,12 @@ def test_rerankings_work_grows_with_the_pairs_up_to_its_limit(corpus, sentences,
 def test_with_work_for_one_order_the_proposal_stands_unread(corpus):
     solver = reranked(corpus, "rerank.work=1")
     counts = count_tokens(solver.method.judge)
-    proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT)
-    solution = solver.solve(TEXT)
+    proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT, orders=3)
+    solution = solver.solve(TEXT, orders=3)
     assert solution.slots.tolist() == proposed.slots.tolist()
+    listed, expected = ([slots.tolist() for slots, _ in own.alternatives] for own in (solution, proposed))
+    assert listed == expected
+    assert len(listed) == 3
     assert not counts
     np.testing.assert_allclose(solution.confidence, chances(signs(np.ones(4), proposed.confidence)))
 

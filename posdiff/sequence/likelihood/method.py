@@ -120,23 +120,24 @@ class Reranking(Method):
     def _rerank(self, given: ElementSet, proposed: Solution, orders: int) -> Solution:
         if len(given) == 1:
             return replace(proposed, alternatives=proposed.alternatives[:orders])
-        best = _best(self._scores(given, proposed), orders)
-        chances = confidence.chances(confidence.signs(best.confidence, proposed.confidence))
-        return replace(best, confidence=chances, path=proposed.path)
-
-    def _scores(self, given: ElementSet, proposed: Solution) -> dict[Order, float]:
-        """score = weight x log-likelihood / tokens of a mean sentence + prior x the proposer's score
-
-        Long sentences move the likelihood further, but tell no more of their order.
-        """
         config, text = self.judge.config, self.judge.text(list(given.elements))
         ranked = pinned_orders(proposed.alternatives, given)
         priors = {tuple(slots.argsort().tolist()): config.prior * score for slots, score in ranked}
         work = min(config.work, (config.work_per_pair or config.work) * len(text) ** 2)
-        if len(kept := affordable(text, list(priors), work)) == 1:
-            return {kept[0]: priors[kept[0]]}
-        weight = config.weight / fmean(map(len, text.followers))
-        likelihoods = zip(kept, log_likelihoods(self.judge.reader, text, kept), strict=True)
+        if len(kept := affordable(text, list(priors), work)) > 1:
+            best = _best(self._scores(text, {order: priors[order] for order in kept}), orders)
+        else:  # with nothing to choose between, the proposer's ranking stands
+            best = Solution.upright(ranked[0].slots, np.ones(len(text)), ranked[:orders])
+        chances = confidence.chances(confidence.signs(best.confidence, proposed.confidence))
+        return replace(best, confidence=chances, path=proposed.path)
+
+    def _scores(self, text: Text, priors: Mapping[Order, float]) -> dict[Order, float]:
+        """score = weight x log-likelihood / tokens of a mean sentence + prior x the proposer's score
+
+        Long sentences move the likelihood further, but tell no more of their order.
+        """
+        weight = self.judge.config.weight / fmean(map(len, text.followers))
+        likelihoods = zip(priors, log_likelihoods(self.judge.reader, text, list(priors)), strict=True)
         return {order: weight * value + priors[order] for order, value in likelihoods}
 
 

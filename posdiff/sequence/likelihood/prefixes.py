@@ -1,19 +1,21 @@
 """The likelihood of many texts that begin alike, reading each shared beginning once.
 
-Branches are packed into one row with no padding. A mask lets each token see only its own branch and the cached keys and
-values of its ancestors, and positions count along that line of descent.
+A tree of them is packed into one row with no padding. A mask lets each token see only its line of descent, in that row
+or in the cached keys and values, and positions count along that line.
 """
 
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, compress
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from posdiff.io.console import log
@@ -26,31 +28,27 @@ _TOLERANCE = 0.02  # of a log-likelihood
 
 @dataclass(eq=False)
 class Prefix:
-    """Its last token is fed only with a branch, so no logits are kept. Its keys and values last as long as it does."""
+    """Its last token is fed only with a child, so no logits are kept. Its keys and values last as long as it does."""
 
-    tokens: list[int]  # from the very start
-    log_likelihood: float = 0.0
+    own: list[int]  # the tokens after its parent's
     parent: "Prefix | None" = None
+    own_log_likelihood: float = 0.0  # once it is read
     cached: Tensor | None = None  # [layers, 2, heads, own tokens, size]
 
+    @cached_property
+    def tokens(self) -> list[int]:
+        return self.parent.tokens + self.own if self.parent else self.own
+
+    @property
+    def log_likelihood(self) -> float:
+        return sum(one.own_log_likelihood for one in self.lineage())
+
     def lineage(self) -> Iterator["Prefix"]:
+        """Itself and its ancestors but the root, which is given and not read."""
         prefix = self
         while prefix.parent:
             yield prefix
             prefix = prefix.parent
-
-
-class Branch(NamedTuple):
-    prefix: Prefix
-    tokens: list[int]
-
-    @property
-    def fed(self) -> list[int]:
-        return [self.prefix.tokens[-1], *self.tokens[:-1]]
-
-    def grown(self, log_likelihood: float, cached: Tensor | None = None) -> Prefix:
-        prefix = self.prefix
-        return Prefix(prefix.tokens + self.tokens, prefix.log_likelihood + log_likelihood, prefix, cached)
 
 
 class Reader:
@@ -58,50 +56,47 @@ class Reader:
         self.network = network
 
     @torch.no_grad()
-    def extend(self, branches: Sequence[Branch]) -> list[Prefix]:
+    def read(self, prefixes: Sequence[Prefix]) -> None:
+        """Each one's parent is a root, has been read, or comes before it."""
         if not self._shares_prefixes:
-            return list(map(self.read_whole, branches))
-        passes: list[list[Branch]] = [[]]
-        for branch in branches:
-            if passes[-1] and sum(len(one.tokens) for one in (*passes[-1], branch)) > _TOKENS_PER_PASS:
-                passes.append([])
-            passes[-1].append(branch)
-        return [prefix for own in passes for prefix in self._read_packed(own)]
+            for prefix in prefixes:
+                prefix.own_log_likelihood = self._read_whole(prefix)
+            return
+        # Passes are of like size, as a short one takes nearly as long to fetch the weights.
+        ends = np.cumsum([len(prefix.own) for prefix in prefixes])
+        passes = (ends - 1) * math.ceil(ends[-1] / _TOKENS_PER_PASS) // ends[-1]
+        for number in np.unique(passes):
+            self._read_packed(list(compress(prefixes, passes == number)))
 
-    def read_whole(self, branch: Branch) -> Prefix:
-        text = to_device(branch.prefix.tokens + branch.tokens, self.network.device)
-        logits, own = self.network(text[None, :-1], use_cache=False).logits[0].float(), len(branch.tokens)
-        return branch.grown(-F.cross_entropy(logits[-own:], text[-own:], reduction="sum").item())
+    def _read_whole(self, prefix: Prefix) -> float:
+        text, own = to_device(prefix.tokens, self.network.device), len(prefix.own)
+        logits = self.network(text[None, :-1], use_cache=False).logits[0].float()
+        return -F.cross_entropy(logits[-own:], text[-own:], reduction="sum").item()
 
-    def _read_packed(self, branches: Sequence[Branch]) -> list[Prefix]:
-        device, lengths = self.network.device, [len(branch.tokens) for branch in branches]
-        ancestors = list(dict.fromkeys(one for branch in branches for one in branch.prefix.lineage()))
+    def _read_packed(self, prefixes: Sequence[Prefix]) -> None:
+        device, dtype = self.network.device, self.network.dtype
+        past = {one: one.cached for prefix in prefixes for one in prefix.lineage() if one.cached is not None}
         cache = quiet_transformers().DynamicCache()
-        past = [one.cached for one in ancestors if one.cached is not None]
-        for layer, (keys, values) in enumerate(torch.cat(past, 3) if past else []):
+        for layer, (keys, values) in enumerate(torch.cat([*past.values()], 3) if past else []):
             cache.update(keys[None], values[None], layer)
 
-        lineages = [set(branch.prefix.lineage()) for branch in branches]
-        descends = np.array([[one in lineage for one in ancestors] for lineage in lineages], bool)
-        branch_of = np.repeat(np.arange(len(branches)), lengths)
-        sees_past = descends[branch_of].repeat([one.shape[3] for one in past], 1)
-        sees = to_device(np.hstack([sees_past, np.tril(branch_of[:, None] == branch_of)]), device)
-        dtype = self.network.dtype
+        sees = to_device(_sees(prefixes, list(past)), device)
         mask = torch.zeros(sees.shape, dtype=dtype, device=device).masked_fill(~sees, torch.finfo(dtype).min)
         rows = [
-            (fed, wanted, len(branch.prefix.tokens) - 1 + offset)
-            for branch in branches
-            for offset, (fed, wanted) in enumerate(zip(branch.fed, branch.tokens, strict=True))
+            (one.tokens[at - 1], one.tokens[at], at - 1)
+            for one in prefixes
+            for at in range(len(one.tokens) - len(one.own), len(one.tokens))
         ]
         fed, wanted, positions = to_device(rows, device).T.contiguous()
         inputs = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache_argument: cache}
         logits = self.network(fed[None], use_cache=True, **inputs).logits[0].float()
 
+        lengths = [len(one.own) for one in prefixes]
         losses = F.cross_entropy(logits, wanted, reduction="none").numpy(force=True)
         totals = np.add.reduceat(losses.astype(np.float64), [0, *accumulate(lengths[:-1])])
         new = [torch.cat([own[:, :, -len(fed) :] for own in (layer.keys, layer.values)]) for layer in cache.layers]
-        parts = zip(branches, totals.tolist(), torch.stack(new).split(lengths, 3), strict=True)
-        return [branch.grown(-total, cached.clone()) for branch, total, cached in parts]
+        for prefix, total, cached in zip(prefixes, totals.tolist(), torch.stack(new).split(lengths, 3), strict=True):
+            prefix.own_log_likelihood, prefix.cached = -total, cached.clone()
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -110,12 +105,12 @@ class Reader:
     @cached_property
     def _shares_prefixes(self) -> bool:
         """Recurrent models, and those that find positions for themselves, cannot read packed branches."""
-        root = Prefix([1])
+        firsts = [Prefix(own, Prefix([1])) for own in ([2, 3, 4], [5, 6])]
+        seconds = [Prefix([7, 8, 9], first) for first in firsts]
         try:
-            firsts = self._read_packed([Branch(root, [2, 3, 4]), Branch(root, [5, 6])])
-            seconds = [Branch(first, [7, 8, 9]) for first in firsts]
-            pairs = zip(self._read_packed(seconds), map(self.read_whole, seconds), strict=True)
-            agrees = all(abs(ours.log_likelihood - plain.log_likelihood) < _TOLERANCE for ours, plain in pairs)
+            self._read_packed([*firsts, seconds[0]])
+            self._read_packed(seconds[1:])
+            agrees = all(abs(one.own_log_likelihood - self._read_whole(one)) < _TOLERANCE for one in firsts + seconds)
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError):
             agrees = False
         if not agrees:
@@ -123,3 +118,11 @@ class Reader:
                 f"a {self.network.config.model_type} cannot share prefixes, so ordering is several times slower"
             )
         return agrees
+
+
+def _sees(fed: Sequence[Prefix], past: Sequence[Prefix]) -> NDArray[np.bool_]:
+    """[fed tokens, past and fed tokens]: those of its own line of descent, up to itself."""
+    known = [*past, *fed]
+    descends = np.array([[one in lineage for one in known] for lineage in (set(one.lineage()) for one in fed)])
+    lengths = [len(one.own) for one in known]
+    return np.tril(descends.repeat(lengths[len(past) :], 0).repeat(lengths, 1), sum(lengths[: len(past)]))

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from posdiff.core.sets import Floats
-from posdiff.sequence.likelihood.prefixes import Branch, Prefix, Reader
+from posdiff.sequence.likelihood.prefixes import Prefix, Reader
 
 Order = tuple[int, ...]  # elements, first to last
 
@@ -29,16 +29,23 @@ class Text:
         return own + self.end if len(order) == len(self) else own
 
     def read(self, reader: Reader, known: dict[Order, Prefix], orders: Sequence[Order]) -> dict[Order, Prefix]:
-        """Each is one sentence longer than one that is known."""
-        branches = [Branch(known[order[:-1]], self.last_tokens(order)) for order in orders]
-        return dict(zip(orders, reader.extend(branches), strict=True))
+        """Each is one sentence longer than one that is known, or that comes before it."""
+        new: dict[Order, Prefix] = {}
+        for order in orders:
+            new[order] = Prefix(self.last_tokens(order), (known if order[:-1] in known else new)[order[:-1]])
+        reader.read(list(new.values()))
+        return new
+
+
+def beginnings(order: Order) -> set[Order]:
+    return {order[:length] for length in range(1, len(order) + 1)}
 
 
 def affordable(text: Text, orders: Sequence[Order], work: int) -> list[Order]:
     """The first of `orders`, and as many more as can be read in `work` tokens."""
     seen: set[Order] = set()
     for count, order in enumerate(orders):
-        new = {order[:length] for length in range(1, len(order) + 1)} - seen
+        new = beginnings(order) - seen
         seen |= new
         if (work := work - sum(len(text.last_tokens(one)) for one in new)) < 0:
             return list(orders[: max(count, 1)])
@@ -46,9 +53,8 @@ def affordable(text: Text, orders: Sequence[Order], work: int) -> list[Order]:
 
 
 def log_likelihoods(reader: Reader, text: Text, orders: Sequence[Order]) -> list[float]:
-    known: dict[Order, Prefix] = {(): Prefix(text.start)}
-    for length in range(1, len(text) + 1):
-        known = text.read(reader, known, sorted({order[:length] for order in orders}))
+    # Sorting goes depth first, so a pass needs the keys of few ancestors.
+    known = text.read(reader, {(): Prefix(text.start)}, sorted({one for order in orders for one in beginnings(order)}))
     return [known[order].log_likelihood for order in orders]
 
 
@@ -84,11 +90,10 @@ def beam_search(
     for place in range(len(text)):
         grown = text.read(reader, beam, [(*order, element) for order in beam for element in choices(order)])
         for order, prefix in grown.items():
-            own = prefix.log_likelihood - beam[order[:-1]].log_likelihood
             if place:
-                in_context[order[-1]].append(own)
+                in_context[order[-1]].append(prefix.own_log_likelihood)
             else:
-                alone[order[-1]] = own
+                alone[order[-1]] = prefix.own_log_likelihood
         usual = alone | {element: fmean(found) for element, found in in_context.items()}
         gains = {order: prefix.log_likelihood - sum(usual[at] for at in order) for order, prefix in grown.items()}
         beam = {order: grown[order] for order in sorted(gains, key=gains.__getitem__)[-width if place else 0 :]}
