@@ -18,6 +18,7 @@ STANDARD_INPUT = Path("-")
 _NARROW, _WIDE = ["utf_8", "cp1252", "utf_16"], ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LEAST_ZEROS = 1 / 16  # of the bytes of wide text that has no mark
 _MOST_CHAOS = 0.6  # above it, the text is in some other alphabet
+_UNSEEN = re.compile(r"\ufeff|\x1b\[[0-9;]*[mK]")  # byte-order marks, and a terminal's colour codes
 _WAY_OUT = "save it as UTF-8, or give its --encoding to `pack` or `order`"
 
 
@@ -32,7 +33,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"cannot read {path}: {first_line(error)}") from error
     if "\0" in text:
         raise InputError(f"{path} is not a text file")
-    return re.sub(r"\r\r?\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
+    return re.sub(r"\r\r?\n|\r", "\n", _UNSEEN.sub("", text)).rstrip("\x1a")
 
 
 def _decoded(data: bytes, path: Path) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from posdiff import InputError
+from posdiff.io.text import read_text
 from posdiff.sequence.readers.typed import find_element, looks_english, read_typed
 
 A = ["Dr. Zoë paid $3.50 for the bus, then left.", 'She said "no" twice to the driver.', "It rained all the way home."]
@@ -62,6 +63,11 @@ def test_several_texts_stay_apart(text):
 )
 def test_a_line_stays_an_element(lines):
     assert read("\n".join(lines)) == [lines]
+
+
+def test_colours_from_a_terminal_are_not_text(tmp_path):
+    (path := tmp_path / "piped.txt").write_text(f"\x1b[01;31m\x1b[K{marked('1. ', '2. ', '3. ')}\x1b[m\x1b[K", "utf-8")
+    assert read(read_text(path)) == [A]
 
 
 def test_the_unit_can_be_named():
