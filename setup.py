@@ -14,7 +14,7 @@ setup(
     package_data={
         "posdiff": ["py.typed", "weights/*", "evaluation/report/*.html"],
         "posdiff.configs": ["*/*.yaml"],
-        "posdiff_kernels": ["py.typed", "*.pyi"],
+        "posdiff_kernels": ["py.typed", "*.pyi", "*.json"],
     },
     include_package_data=False,
     ext_modules=[

@@ -10,7 +10,7 @@
 namespace posdiff {
 
 // Throws what Python's signal handlers raise. They run on the main thread only.
-void heed_signals();
+void check_signals();
 
 struct Abandoned {};
 inline thread_local const std::atomic<bool>* abandonment = nullptr;  // set on the threads of `side_by_side`
@@ -18,7 +18,7 @@ inline thread_local const std::atomic<bool>* abandonment = nullptr;  // set on t
 // Cheap enough to call every few microseconds. Never call it within `on_each_thread`, where nothing may
 // throw.
 inline void heed_interruption() {
-  if (!abandonment) return heed_signals();
+  if (!abandonment) return check_signals();
   if (*abandonment) throw Abandoned();
 }
 
@@ -28,7 +28,7 @@ void side_by_side(int count, int threads, Work work) {
   std::atomic<int> next{0};
   std::atomic<bool> abandoned{false};
   const auto share = [&] {
-    for (int own; (own = next++) < count;) work(own);
+    for (int index; (index = next++) < count;) work(index);
   };
   if (std::min(count, threads) < 2) return share();
   std::vector<std::future<void>> shares;
@@ -36,9 +36,9 @@ void side_by_side(int count, int threads, Work work) {
     for (int thread = 0; thread < std::min(count, threads); ++thread) {
       shares.push_back(std::async(std::launch::async, [&] { abandonment = &abandoned, share(); }));
     }
-    for (std::future<void>& own : shares) {
-      while (own.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) heed_signals();
-      own.get();
+    for (std::future<void>& share : shares) {
+      while (share.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) check_signals();
+      share.get();
     }
   } catch (...) {
     abandoned = true;

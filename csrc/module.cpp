@@ -3,7 +3,7 @@
 #include "bindings.h"
 #include "interruption.h"
 
-void posdiff::heed_signals() {
+void posdiff::check_signals() {
   using Clock = std::chrono::steady_clock;
   constexpr auto kBetweenLooks = std::chrono::milliseconds(100);  // a look waits for the GIL
   thread_local Clock::time_point last_look = Clock::now();

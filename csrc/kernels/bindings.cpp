@@ -1,5 +1,8 @@
 #include "../bindings.h"
 
+#include <array>
+#include <optional>
+
 #include "assignment.h"
 #include "attention.h"
 #include "depthwise.h"
@@ -19,28 +22,43 @@ void require_processor(int threads, int lanes) {
           "this processor has no vectors of that many lanes");
 }
 
-Heads checked_heads(const py::array_t<float>& array, const py::array_t<float>& queries) {
+// NumPy has no bf16, so its bits come as int16.
+Heads checked_heads(const py::array& array, const py::array& queries, int64_t size) {
   require(array.ndim() == 3 && array.shape(0) == queries.shape(0) && array.shape(1) == queries.shape(1),
           "q, k and v must have matching shapes [rows, heads, size]");
-  constexpr py::ssize_t step = sizeof(float);
-  require(array.shape(2) == 1 || array.strides(2) == step || array.size() == 0,
-          "the last axis must be dense");
+  require(array.shape(2) == size, "q and k, and v and out, must have matching sizes");
+  const bool bf16 = py::isinstance<py::array_t<int16_t>>(array);
+  require((bf16 || py::isinstance<py::array_t<float>>(array)) && array.itemsize() == queries.itemsize(),
+          "the arrays must all be float32, or all bf16");
+  require(!bf16 || size % 2 == 0, "heads in bf16 must have an even size");
+  const py::ssize_t step = array.itemsize();
+  require(size == 1 || array.strides(2) == step || array.size() == 0, "the last axis must be dense");
   require(array.strides(0) % step == 0 && array.strides(1) % step == 0, "rows and heads must be aligned");
-  return {array.data(), array.strides(0) / step, array.strides(1) / step, array.shape(2)};
+  return {static_cast<char*>(const_cast<void*>(array.data())), array.strides(0), array.strides(1), size};
 }
 
-void py_attend(py::array_t<float> q, py::array_t<float> k, py::array_t<float> v, std::vector<int64_t> offsets,
-               Out out, int threads, int lanes) {
-  const Heads queries = checked_heads(q, q), keys = checked_heads(k, q), values = checked_heads(v, q);
-  require(queries.size == keys.size && checked_heads(out, q).size == values.size,
-          "q and k, and v and out, must have matching sizes");
+using Four = std::array<py::array, 4>;  // q, k, v and out
+
+void py_attend(Four arrays, Out log_sums, std::vector<int64_t> offsets, std::optional<Four> gradients,
+               int threads, int lanes) {
+  const py::array &q = arrays[0], &v = arrays[2];
+  require(q.ndim() == 3 && v.ndim() == 3, "q, k and v must have matching shapes [rows, heads, size]");
+  const auto heads = [&](const Four& of, int at) {
+    return checked_heads(of[at], q, (at < 2 ? q : v).shape(2));
+  };
   require(!offsets.empty() && offsets.front() == 0 && offsets.back() == q.shape(0) &&
               std::is_sorted(offsets.begin(), offsets.end()),
           "offsets must rise from 0, with a row for each element");
+  require(shape_of(log_sums) == Shape{q.shape(0), q.shape(1)}, "log_sums must have the shape [rows, heads]");
   require_processor(threads, lanes);
-  const Attention problem{queries, keys, values, q.shape(1), std::move(offsets), out.mutable_data()};
+  const Attention problem{heads(arrays, 0), heads(arrays, 1),   heads(arrays, 2),        heads(arrays, 3),
+                          q.shape(1),       std::move(offsets), log_sums.mutable_data(), q.itemsize() == 2};
+  require(!problem.bf16 || (has_bf16() && lanes == 16),
+          "this processor has no bf16 in vectors of that many lanes");
+  std::optional<AttentionGradients> d;
+  if (gradients) d = {heads(*gradients, 0), heads(*gradients, 1), heads(*gradients, 2), heads(*gradients, 3)};
   py::gil_scoped_release release;
-  attend(problem, threads, lanes);
+  d ? attend_backward(problem, *d, threads, lanes) : attend(problem, threads, lanes);
 }
 
 Array<float> py_depthwise_backward(Array<float> input, Array<float> weights, Array<float> upstream,
@@ -143,12 +161,14 @@ Array<int64_t> py_assign_greedy(Array<double> positions, Array<int64_t> sizes, A
 void bind_kernels(py::module_& module) {
   using namespace py::literals;
   module.attr("WIDEST_LANES") = widest_lanes();
+  module.attr("HAS_BF16") = has_bf16();
   module.attr("CHANNEL_MULTIPLE") = kChannelMultiple;
   module.def("assign_greedy", py_assign_greedy, "positions"_a, "sizes"_a, "grids"_a);
   const auto kernel = [&](const char* name, auto function, auto... arguments) {
     module.def(name, function, arguments..., "threads"_a, "lanes"_a = widest_lanes());
   };
-  kernel("attend", py_attend, "q"_a, "k"_a, "v"_a, "offsets"_a, "out"_a.noconvert());
+  kernel("attend", py_attend, "arrays"_a.noconvert(), "log_sums"_a.noconvert(), "offsets"_a,
+         "gradients"_a.noconvert());
   kernel("depthwise_backward", py_depthwise_backward, "input"_a, "weights"_a, "upstream"_a,
          "for_input"_a.noconvert(), "stride"_a, "padding"_a);
   kernel("norm_silu", py_norm_silu, "input"_a, "per_channel"_a, "out"_a.noconvert());

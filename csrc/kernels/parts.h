@@ -15,7 +15,7 @@ __attribute__((target("avx2,fma"))) void run_part_avx2(const Job& job, int64_t p
 }
 
 template <int Lanes, class Job>
-__attribute__((target("avx512f"))) void run_part_avx512(const Job& job, int64_t part, int thread) {
+__attribute__((target("avx512f,avx512bw"))) void run_part_avx512(const Job& job, int64_t part, int thread) {
   job.template run<Lanes>(part, thread);
 }
 #endif
@@ -23,7 +23,7 @@ __attribute__((target("avx512f"))) void run_part_avx512(const Job& job, int64_t 
 // `Job` has an INLINE method `run<Lanes>(part, thread)`, for up to `Widest` lanes.
 template <int Widest = 8, class Job>
 void run_parts(const Job& job, int64_t parts, int threads, [[maybe_unused]] int lanes) {
-  auto run = +[](const Job& own, int64_t part, int thread) { own.template run<4>(part, thread); };
+  auto run = +[](const Job& task, int64_t part, int thread) { task.template run<4>(part, thread); };
 #ifdef __x86_64__
   if (lanes >= 8) run = run_part_avx2<Job>;
   if (lanes >= 16 && Widest >= 16) run = run_part_avx512<Widest, Job>;

@@ -1,6 +1,6 @@
 // A move draws a side and a mate that it likes, and brings the mate to it with all that is well joined to the
 // mate. The board wraps round, and the pieces in the way go to the cells that were left. Only the cells that
-// change are scored, and the move is kept with the chance exp(change in merit / temperature).
+// change are scored, and the move is kept with the chance exp(change in fitness / temperature).
 #include "anneal.h"
 
 #include <algorithm>
@@ -20,10 +20,10 @@ constexpr int kMovesPerTemperature = 256;
 
 class Annealer {
  public:
-  Annealer(const Puzzle& puzzle, const Board& start, const Merit& merit, const std::vector<char>& pinned,
+  Annealer(const Puzzle& puzzle, const Board& start, const Fitness& fitness, const std::vector<char>& pinned,
            int seed)
       : board_(start),
-        merit_(merit),
+        fitness_(fitness),
         pinned_(pinned),
         rotation_(puzzle.rotation),
         random_(seed),
@@ -68,10 +68,10 @@ class Annealer {
     return side_facing(board_.poses[other], opposite(direction));
   }
 
-  // The change in merit, which is 0 if the move was not kept.
+  // The change in fitness, which is 0 if the move was not kept.
   float attempt(float temperature) {
     const int piece = below(cell_of_.size()), direction = below(4), anchor = cell_of_[piece];
-    const int mate = merit_.drawn_mate(side_facing(board_.poses[anchor], direction), bits());
+    const int mate = fitness_.drawn_mate(side_facing(board_.poses[anchor], direction), bits());
     const int to = beside_[4 * anchor + direction];
     if (mate == kEmpty || to == kEmpty) return 0;
     const int pose = pose_with(mate, opposite(direction)), from = cell_of_[piece_of(mate)];
@@ -88,13 +88,13 @@ class Annealer {
 
   // Follows seams that beat a random bar. Gives up at a random size, so that large moves are rare.
   bool gather_cluster(int anchor) {
-    const float bar = merit_.top_gain() - kLoosestBond * uniform(), most = kUsualCluster / uniform();
+    const float bar = fitness_.top_gain() - kLoosestBond * uniform(), most = kUsualCluster / uniform();
     for (size_t next = 0; next < changed_.size() && changed_.size() <= most; ++next) {
       const int cell = changed_[next];
       for (int direction = 0; direction < 4; ++direction) {
         const int other = beside_[4 * cell + direction], side = touching(cell, direction);
         if (side == kEmpty || other == anchor || role_[other] != kStill) continue;
-        if (merit_.gain(side_facing(board_.poses[cell], direction), side) < bar) continue;
+        if (fitness_.gain(side_facing(board_.poses[cell], direction), side) < bar) continue;
         role_[other] = kCarried;
         changed_.push_back(other);
       }
@@ -144,19 +144,20 @@ class Annealer {
     for (int cell : changed_) {
       const int pose = board_.poses[cell];
       if (pose == kEmpty) continue;
-      sum += merit_.of_place(pose, cell);
+      sum += fitness_.of_place(pose, cell);
       for (int direction = 0; direction < 4; ++direction) {
         const int side = touching(cell, direction);
         const bool counted_from_there =
             direction >= 2 && side != kEmpty && role_[beside_[4 * cell + direction]];
-        if (side != kEmpty && !counted_from_there) sum += merit_.of_seam(side_facing(pose, direction), side);
+        if (side != kEmpty && !counted_from_there)
+          sum += fitness_.of_seam(side_facing(pose, direction), side);
       }
     }
     return sum;
   }
 
   Board board_;
-  const Merit& merit_;
+  const Fitness& fitness_;
   const std::vector<char>& pinned_;
   bool rotation_;
   uint64_t random_;
@@ -167,11 +168,11 @@ class Annealer {
 
 }  // namespace
 
-Board anneal(const Puzzle& puzzle, const Board& start, const Merit& merit, const std::vector<char>& pinned,
-             int64_t moves, int seed) {
+Board anneal(const Puzzle& puzzle, const Board& start, const Fitness& fitness,
+             const std::vector<char>& pinned, int64_t moves, int seed) {
   if (moves == 0) return start;
-  const Board best = Annealer(puzzle, start, merit, pinned, seed).run(moves);
-  return std::count(pinned.begin(), pinned.end(), true) > 0 ? best : best_roll(best, merit);
+  const Board best = Annealer(puzzle, start, fitness, pinned, seed).run(moves);
+  return std::count(pinned.begin(), pinned.end(), true) > 0 ? best : best_roll(best, fitness);
 }
 
 }  // namespace posdiff

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <vector>
 
-#include "merit.h"
+#include "fitness.h"
 
 namespace posdiff {
 
 // The best board met in so many moves, at its best roll. Pinned pieces stay as they are.
-Board anneal(const Puzzle& puzzle, const Board& start, const Merit& merit, const std::vector<char>& pinned,
-             int64_t moves, int seed);
+Board anneal(const Puzzle& puzzle, const Board& start, const Fitness& fitness,
+             const std::vector<char>& pinned, int64_t moves, int seed);
 
 }  // namespace posdiff

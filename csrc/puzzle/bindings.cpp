@@ -38,7 +38,7 @@ py::tuple slots_and_turns(const Board& board, int pieces) {
 }
 
 py::list py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinned, Array<int64_t> mates,
-                   Array<float> gains, float toll, int rows, int cols, bool rotation, int patience,
+                   Array<float> gains, float seam_cost, int rows, int cols, bool rotation, int patience,
                    bool square, std::optional<Array<float>> frame, std::optional<Array<float>> places,
                    int64_t moves, int islands, int threads, std::function<void()> report) {
   Puzzle puzzle = checked_puzzle(slots.size(), rows, cols, rotation);
@@ -51,7 +51,7 @@ py::list py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinne
   require(all_below(slots, rows * cols), "a slot lies outside the grid");
   require(all_below(turns, rotation ? 4 : 1), "turns must be 0 to 3, and 0 without rotation");
   require(all_below(mates, 4 * slots.size()), "a mate is not a side of this puzzle");
-  require(all_finite(gains) && std::isfinite(toll), "gains hold NaN or infinity");
+  require(all_finite(gains) && std::isfinite(seam_cost), "gains hold NaN or infinity");
   require(!frame || (frame->size() == 4 * slots.size() && all_finite(*frame)),
           "frame must hold a finite gain for each side");
   require(!places || (places->size() == (rows + cols) * slots.size() && all_finite(*places)),
@@ -65,7 +65,7 @@ py::list py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinne
   const Evidence evidence{mates.data(),
                           gains.data(),
                           static_cast<int>(mates.shape(1)),
-                          toll,
+                          seam_cost,
                           frame ? frame->data() : nullptr,
                           places ? places->data() : nullptr};
   const Effort effort{patience, moves, islands, threads, std::move(report)};
@@ -73,10 +73,10 @@ py::list py_refine(Array<int64_t> slots, Array<int64_t> turns, Array<bool> pinne
   std::vector<Board> found;
   {
     py::gil_scoped_release release;
-    found = refine(puzzle, board, Merit(puzzle, evidence), fixed, effort);
+    found = refine(puzzle, board, Fitness(puzzle, evidence), fixed, effort);
   }
   py::list placed;
-  for (const Board& own : found) placed.append(slots_and_turns(own, puzzle.pieces));
+  for (const Board& one : found) placed.append(slots_and_turns(one, puzzle.pieces));
   return placed;
 }
 
@@ -85,11 +85,11 @@ Shortlists checked_shortlists(int sides, int keep, float floor) {
   return {sides, keep, floor};
 }
 
-void py_offer(Shortlists& lists, Array<float> logits, Array<int64_t> own, Array<int64_t> others) {
-  require(logits.ndim() == 2 && logits.shape(0) == own.size() && logits.shape(1) == others.size(),
-          "logits must have the shape [own, others]");
-  require(all_below(own, lists.sides()) && all_below(others, lists.sides()), "a side is out of range");
-  lists.offer(logits.data(), own.data(), own.size(), others.data(), others.size());
+void py_offer(Shortlists& lists, Array<float> logits, Array<int64_t> sides, Array<int64_t> others) {
+  require(logits.ndim() == 2 && logits.shape(0) == sides.size() && logits.shape(1) == others.size(),
+          "logits must have the shape [sides, others]");
+  require(all_below(sides, lists.sides()) && all_below(others, lists.sides()), "a side is out of range");
+  lists.offer(logits.data(), sides.data(), sides.size(), others.data(), others.size());
 }
 
 py::tuple py_kept(const Shortlists& lists) {
@@ -156,13 +156,13 @@ py::tuple py_classical(Array<float> pieces, int rows, int cols, bool rotation) {
 
 void bind_puzzle(py::module_& module) {
   using namespace py::literals;
-  module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "toll"_a, "rows"_a,
-             "cols"_a, "rotation"_a, "patience"_a, "square"_a = true, "frame"_a = py::none(),
+  module.def("refine", py_refine, "slots"_a, "turns"_a, "pinned"_a, "mates"_a, "gains"_a, "seam_cost"_a,
+             "rows"_a, "cols"_a, "rotation"_a, "patience"_a, "square"_a = true, "frame"_a = py::none(),
              "places"_a = py::none(), "moves"_a = 0, "islands"_a = 1, "threads"_a = 1,
              "report"_a = py::none());
   py::class_<Shortlists>(module, "Shortlists")
       .def(py::init(&checked_shortlists), "sides"_a, "keep"_a, "floor"_a)
-      .def("offer", py_offer, "logits"_a, "own"_a, "others"_a)
+      .def("offer", py_offer, "logits"_a, "sides"_a, "others"_a)
       .def("kept", py_kept);
   const auto classical = [&](const char* name, auto solve) {
     module.def(name, solve, "pieces"_a, "rows"_a, "cols"_a, "rotation"_a);

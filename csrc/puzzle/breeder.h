@@ -12,20 +12,20 @@ namespace posdiff {
 
 struct Member {
   Board board;
-  double merit;
+  double fitness;
   std::vector<int> mates;  // by side
 
-  Member(Board own, const Puzzle& puzzle, const Merit& judge)
-      : board(std::move(own)), merit(judge.of(board)), mates(4 * puzzle.pieces, kEmpty) {
+  Member(Board start, const Puzzle& puzzle, const Fitness& objective)
+      : board(std::move(start)), fitness(objective.of(board)), mates(4 * puzzle.pieces, kEmpty) {
     board.total([&](int side, int mate) { return mates[side] = mate, mates[mate] = side, 0; });
   }
 };
 
 class Breeder {
  public:
-  Breeder(const Puzzle& puzzle, const Merit& merit, const std::vector<char>& pinned, int seed)
+  Breeder(const Puzzle& puzzle, const Fitness& fitness, const std::vector<char>& pinned, int seed)
       : puzzle_(puzzle),
-        merit_(merit),
+        fitness_(fitness),
         pinned_(pinned),
         any_pinned_(std::count(pinned.begin(), pinned.end(), true) > 0),
         canvas_(puzzle),
@@ -37,8 +37,8 @@ class Breeder {
     const Member& first = members[below(members.size())];
     const Member& second = members[below(members.size())];
     Board board = breed(first, second, founding);
-    if (merit_.knows_places() && !any_pinned_) board = best_roll(board, merit_);
-    return {std::move(board), puzzle_, merit_};
+    if (fitness_.knows_places() && !any_pinned_) board = best_roll(board, fitness_);
+    return {std::move(board), puzzle_, fitness_};
   }
 
  private:
@@ -66,10 +66,10 @@ class Breeder {
     if (kept.empty()) kept.push_back(random_filled_cell(board));
     canvas_.clear();
     if (any_pinned_) canvas_.fix_frame();
-    const bool may_shift = merit_.knows_places() && !any_pinned_ && !patching && !founding;
+    const bool may_shift = fitness_.knows_places() && !any_pinned_ && !patching && !founding;
     if (!(may_shift && below(3) == 0 && copy_shifted(board, kept))) canvas_.copy(board, kept);
-    const float bonus = founding || patching ? 0 : 0.3f * merit_.top_gain() * uniform();
-    const float noise = 0.2f * merit_.top_gain() * uniform();
+    const float bonus = founding || patching ? 0 : 0.3f * fitness_.top_gain() * uniform();
+    const float noise = 0.2f * fitness_.top_gain() * uniform();
     canvas_.grow([&](int at) { return propose(at, first, second, bonus, noise); });
     return canvas_.board();
   }
@@ -90,8 +90,8 @@ class Breeder {
 
   // The segment round a random piece whose seams all beat a random bar.
   std::vector<int> sound_segment(const Board& board, bool seed_only) {
-    const float bar = merit_.top_gain() * (seed_only ? 2 : 0.85f + 0.2f * uniform());
-    return board.segment(random_filled_cell(board), [&](int a, int b) { return merit_.gain(a, b) > bar; });
+    const float bar = fitness_.top_gain() * (seed_only ? 2 : 0.85f + 0.2f * uniform());
+    return board.segment(random_filled_cell(board), [&](int a, int b) { return fitness_.gain(a, b) > bar; });
   }
 
   // Every unpinned piece but those in a few random rectangles round badly fitting ones.
@@ -123,7 +123,7 @@ class Breeder {
     for (int direction = 0; direction < 4; ++direction) {
       const int other = board.touching(cell, direction);
       if (other == kEmpty) continue;
-      sum += merit_.gain(side_facing(board.poses[cell], direction), other);
+      sum += fitness_.gain(side_facing(board.poses[cell], direction), other);
       ++seams;
     }
     return sum / std::max(seams, 1);
@@ -132,12 +132,12 @@ class Breeder {
   // The pose that a spot's neighbours gain most from. A clear lead over the next raises its priority.
   Proposal propose(int at, const Member& first, const Member& second, float bonus, float noise) {
     voted_.clear();
-    float tolls = 0;
+    float seam_costs = 0;
     for (int direction = 0; direction < 4; ++direction) {
       const int side = canvas_.touching(at, direction);
       if (side == kEmpty) continue;
-      tolls += merit_.toll();
-      for (const auto [mate, gain] : merit_.seams_of(side)) {
+      seam_costs += fitness_.seam_cost();
+      for (const auto [mate, gain] : fitness_.seams_of(side)) {
         const int pose = pose_with(mate, direction);
         if (canvas_.used(piece_of(pose)) || (!puzzle_.rotation && pose % 4 != 0)) continue;
         if (votes_[pose] == 0) voted_.push_back(pose);
@@ -152,14 +152,14 @@ class Breeder {
       runner_up = std::max(runner_up, std::min(vote, best.priority));
       if (vote > best.priority) best = {vote, pose};
     }
-    if (best.pose != kEmpty) return {2 * best.priority - runner_up - tolls, best.pose};
+    if (best.pose != kEmpty) return {2 * best.priority - runner_up - seam_costs, best.pose};
     int piece = below(puzzle_.pieces);
     while (canvas_.used(piece)) piece = (piece + 1) % puzzle_.pieces;
-    return {-tolls, 4 * piece};
+    return {-seam_costs, 4 * piece};
   }
 
   Puzzle puzzle_;
-  const Merit& merit_;
+  const Fitness& fitness_;
   const std::vector<char>& pinned_;
   bool any_pinned_;
   Canvas canvas_;

@@ -1,10 +1,10 @@
-// The search for the board of most merit. It is seeded, and never moves a pinned piece.
+// The search for the board of most fitness. It is seeded, and never moves a pinned piece.
 #pragma once
 
 #include <functional>
 #include <vector>
 
-#include "merit.h"
+#include "fitness.h"
 
 namespace posdiff {
 
@@ -16,8 +16,8 @@ struct Effort {
   std::function<void()> report;  // called as each search ends
 };
 
-// A board with at least the merit of `start`; then, if there are several islands, what each of them found.
-std::vector<Board> refine(const Puzzle& puzzle, const Board& start, const Merit& merit,
+// A board with at least the fitness of `start`; then, if there are several islands, what each of them found.
+std::vector<Board> refine(const Puzzle& puzzle, const Board& start, const Fitness& fitness,
                           const std::vector<char>& pinned, const Effort& effort);
 
 }  // namespace posdiff

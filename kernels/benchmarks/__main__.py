@@ -12,29 +12,31 @@ from pkgutil import resolve_name
 import torch
 
 from benchmarks import results
-from benchmarks.timing import Row, Track
+from benchmarks.timing import Row, Timer
 from posdiff.core.errors import first_line
 from posdiff.nn.hardware import default_device, device_name, has_fast_bf16, tune_process
 
 _LIBRARIES = {"torch", "triton", "torch-geometric", "scipy", "timm"}
 _PRODUCT = {
+    "slots": "bench.slots:slot_rows",
     "models": "bench.models:model_rows",
-    "release": "bench.release:release_rows",
     "startup": "bench.startup:startup_rows",
     "busy": "bench.busy:busy_rows",
 }
 _KERNELS = {
+    "slot_head": "benchmarks.slot_head:slot_head_rows",
     "attention": "benchmarks.operations:attention_rows",
     "ddim": "benchmarks.operations:ddim_rows",
     "seams": "benchmarks.seams:seam_rows",
     "assignment": "benchmarks.assignment:assignment_rows",
+    "tiles": "benchmarks.tiles:tile_rows",
 }
-_ALSO_IN_BF16 = {"models", "attention"}
+_ALSO_IN_BF16 = {"slots", "models", "attention", "tiles"}
 
 
-def _rows(suite: str, track: Track) -> Iterator[Row]:
+def _rows(suite: str, timer: Timer) -> Iterator[Row]:
     try:
-        yield from resolve_name((_PRODUCT | _KERNELS)[suite])(track)
+        yield from resolve_name((_PRODUCT | _KERNELS)[suite])(timer)
     except Exception as error:  # the other suites still run
         yield {"name": suite, "failed": first_line(error)}
 
@@ -62,9 +64,9 @@ def main() -> None:
         suites = [suite for suite in suites if dtype == torch.float32 or suite in _ALSO_IN_BF16]
         if not suites:
             break
-        track = Track(device, dtype, options.seconds, options.small)
-        print(f"\n{dtype}: matrix-product ceiling {track.ceiling / 1e9:,.0f} GFLOP/s\n{results.HEADER}")
-        for row in (row for suite in suites for row in _rows(suite, track)):
+        timer = Timer(device, dtype, options.seconds, options.small)
+        print(f"\n{dtype}: matrix-product ceiling {timer.ceiling / 1e9:,.0f} GFLOP/s\n{results.HEADER}")
+        for row in (row for suite in suites for row in _rows(suite, timer)):
             rows.append(row | setting)
             print(results.line(row), flush=True)
             if options.out:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import Row, Track
+from benchmarks.timing import Row, Timer
 
 NOISE = 0.3  # cells
 
 
-def assignment_rows(track: Track) -> Iterator[Row]:
+def assignment_rows(timer: Timer) -> Iterator[Row]:
     if not (find_spec("posdiff_kernels._C") and find_spec("scipy")):
         yield {"name": "assignment", "left_out": "it needs SciPy and `python setup.py build_ext --inplace`"}
         return
     races = (("", 256, (12, 12)), ("_900", 1, (30, 30)), ("_9000", 1, (90, 100)))
-    for name, puzzles, grid in races[: track.size(1, 3, 3)]:
-        yield from _race(track, f"assignment{name}", puzzles, grid)
+    for name, puzzles, grid in races[: timer.size(1, 3, 3)]:
+        yield from _race(timer, f"assignment{name}", puzzles, grid)
 
 
 def _numpy_greedy(distances: Any) -> Any:
@@ -33,7 +33,7 @@ def _numpy_greedy(distances: Any) -> Any:
     return slots
 
 
-def _race(track: Track, name: str, puzzles: int, grid: tuple[int, int]) -> Iterator[Row]:
+def _race(timer: Timer, name: str, puzzles: int, grid: tuple[int, int]) -> Iterator[Row]:
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist
 
@@ -45,10 +45,10 @@ def _race(track: Track, name: str, puzzles: int, grid: tuple[int, int]) -> Itera
     sizes, grids = np.full(puzzles, len(cells)), np.tile(grid, (puzzles, 1))
 
     def by_matrix(assign: Any) -> Any:
-        return lambda: np.concatenate([assign(cdist(own, cells, "sqeuclidean")) for own in positions])
+        return lambda: np.concatenate([assign(cdist(predicted, cells, "sqeuclidean")) for predicted in positions])
 
     peers = {"numpy_greedy": by_matrix(_numpy_greedy), "scipy": by_matrix(lambda cost: linear_sum_assignment(cost)[1])}
-    yield from track.race(
+    yield from timer.race(
         name,
         lambda: _C.assign_greedy(positions.reshape(-1, 2), sizes, grids),
         peers,

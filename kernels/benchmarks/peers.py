@@ -7,10 +7,18 @@ from importlib.util import find_spec
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from posdiff.nn import ops
 from posdiff.nn.ragged import Packing
 
 Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+_SDPA_BACKENDS = {
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+}
 
 
 class Padding:
@@ -29,6 +37,14 @@ class Padding:
 def padded_sdpa(packing: Packing) -> Attention:
     padding = Padding(packing)
     return lambda *qkv: padding.unpad(padding.attend(*map(padding.pad, qkv)))
+
+
+def with_backend(backend: SDPBackend, attend: Attention) -> Attention:
+    def forced(*qkv: Tensor) -> Tensor:
+        with sdpa_kernel(backend):
+            return attend(*qkv)
+
+    return forced
 
 
 def pyg(packing: Packing, heads: int, head_size: int) -> Attention:
@@ -65,6 +81,10 @@ def attention_peers(packing: Packing, heads: int, head_size: int, dtype: torch.d
     peers = {"padded_sdpa": padded_sdpa(packing)}
     if find_spec("torch_geometric"):
         peers["pyg"] = pyg(packing, heads, head_size)
+    if packing.device.type == "cuda":
+        for name, backend in _SDPA_BACKENDS.items():  # Flash takes no mask, so each size gets a call of its own
+            peers[name] = with_backend(backend, peers["padded_sdpa"])
+            peers[f"{name}_by_size"] = with_backend(backend, lambda q, k, v: ops.attend(q, k, v, packing, "torch"))
     if packing.device.type == "cuda" and dtype != torch.float32:
         peers |= {make.__name__: _on_first_use(make, packing) for make in (varlen, flex)}
     return peers

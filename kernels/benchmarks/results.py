@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.timing import Row
 
 HEADER = (
-    f"{'name':<38}{'peer':<13}{'speedup':>8}  {'ms [p10, p90]':<28}{'peer ms':>9}{'MiB':>8}{'peer MiB':>10}  of ceiling"
+    f"{'name':<38}{'peer':<19}{'speedup':>8}  {'ms [p10, p90]':<28}{'peer ms':>9}{'MiB':>8}{'peer MiB':>10}  of ceiling"
 )
 
 
@@ -34,7 +34,7 @@ def line(row: Row) -> str:
     share = f"  {row['share_of_ceiling']:.0%}" if row["share_of_ceiling"] else ""
     share += "" if row["peer_agrees"] else f"  (the peer's result differs by {row['peer_difference']:.1e})"
     return (
-        f"{row['name']:<38}{row['peer']:<13}{row['speedup']:7.2f}x  {times:<28}{row['peer_ms'][0]:9.2f}{memory}{share}"
+        f"{row['name']:<38}{row['peer']:<19}{row['speedup']:7.2f}x  {times:<28}{row['peer_ms'][0]:9.2f}{memory}{share}"
     )
 
 

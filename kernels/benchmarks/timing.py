@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from posdiff.core.errors import first_line
+from posdiff_kernels.linear import product
 
 Contender = Callable[[], Any]
 Row = dict[str, Any]
@@ -36,17 +38,18 @@ def _difference(result: Any, expected: Any) -> float:
 
 
 @dataclass
-class Track:
+class Timer:
     device: torch.device
     dtype: torch.dtype
     seconds: float  # to spend on each race, beyond its least number of rounds
     small: bool = False  # a rehearsal: tiny sizes and one round, whose times mean nothing
-    ceiling: float = field(init=False)  # FLOP/s of one large matrix product
+    ceiling: float = field(init=False)  # FLOP/s of one large matrix product, by the quickest library
 
     def __post_init__(self) -> None:
         side = self.size(small=64, cpu=1536, gpu=8192)
         matrix = torch.randn(side, side, device=self.device, dtype=self.dtype)
-        self.ceiling = 2 * side**3 / min(self.time(lambda: matrix @ matrix) for _ in range(5))
+        ways: list[Any] = [torch.mm, *[product] * (matrix.is_cpu and self.dtype == torch.float32)]
+        self.ceiling = 2 * side**3 / min(self.time(partial(way, matrix, matrix)) for way in ways * 5)
 
     def size(self, small: Any, cpu: Any, gpu: Any) -> Any:
         return small if self.small else gpu if self.device.type == "cuda" else cpu

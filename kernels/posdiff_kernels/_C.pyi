@@ -8,18 +8,21 @@ _Ints: TypeAlias = NDArray[np.int64]
 
 CHANNEL_MULTIPLE: int
 EXACT_ORDER_LIMIT: int
+HAS_BF16: bool
 WIDEST_LANES: int
 
 def attend(
-    q: ArrayLike,
-    k: ArrayLike,
-    v: ArrayLike,
+    arrays: Sequence[NDArray[np.generic]],
+    log_sums: NDArray[np.float32],
     offsets: Sequence[int],
-    out: NDArray[np.float32],
+    gradients: Sequence[NDArray[np.generic]] | None,
     threads: int,
     lanes: int = ...,
 ) -> None:
-    """Fills `out` with attention within each set. Arrays are [rows, heads, size], with a dense last axis."""
+    """Attention within each set. `arrays` are q, k, v and out: [rows, heads, size], in fp32 or as bf16's bits.
+
+    Fills `out` and `log_sums`; or, given `gradients`, the first three of those from the fourth.
+    """
 
 def depthwise_backward(
     input: ArrayLike,
@@ -57,13 +60,16 @@ def assign_greedy(positions: ArrayLike, sizes: ArrayLike, grids: ArrayLike) -> _
 def best_orders(before: ArrayLike, wanted: int) -> list[tuple[list[int], float]]:
     """The orders with the highest sums of before[i, j] over i placed before j, with those sums."""
 
+def improved_order(order: ArrayLike, next: ArrayLike, before: ArrayLike) -> list[int]:
+    """A local optimum of next[i, j] over neighbours plus before[i, j] over all pairs. `next` ends with the ends'."""
+
 def refine(
     slots: ArrayLike,
     turns: ArrayLike,
     pinned: ArrayLike,
     mates: ArrayLike,
     gains: ArrayLike,
-    toll: float,
+    seam_cost: float,
     rows: int,
     cols: int,
     rotation: bool,
@@ -78,7 +84,7 @@ def refine(
 ) -> list[tuple[_Ints, _Ints]]:
     """Slots and turns that gain at least as much; then, if there are several islands, those that each found.
 
-    Side s may meet mates[s, k] for gains[s, k] - toll, or the frame for frame[s]. Piece i gains
+    Side s may meet mates[s, k] for gains[s, k] - seam_cost, or the frame for frame[s]. Piece i gains
     places[i, row] + places[i, rows + col]. Each search ends with `moves` of annealing, and then calls `report`.
     """
 

@@ -75,10 +75,10 @@ def _attention_backward(
     constants = _constants(q, v, backward=True)
     d_q, d_k = _accumulator(q, constants["D_COUNT"]), _accumulator(k, constants["D_COUNT"])
     d_v = _accumulator(v, constants["V_COUNT"])
-    for name, d_own in (("q", d_q), ("kv", d_k)):
+    for name, d_resident in (("q", d_q), ("kv", d_k)):
         launch.target.run(
             backward_kernel, grid,
-            q, k, v, d_mixed, log_sums, deltas, d_own, d_v, tiles, set_of, q.stride(0), k.stride(0), v.stride(0),
+            q, k, v, d_mixed, log_sums, deltas, d_resident, d_v, tiles, set_of, q.stride(0), k.stride(0), v.stride(0),
             OF=name, **constants,
         )  # fmt: skip
     return [gradient.to(q.dtype) for gradient in (d_q, d_k, d_v, d_mixed)]

@@ -205,7 +205,7 @@ def backward_kernel(
     d_mixed: tl.tensor,
     log_sums: tl.tensor,
     deltas: tl.tensor,
-    d_own: tl.tensor,
+    d_resident: tl.tensor,
     d_v: tl.tensor,
     tiles: tl.tensor,
     set_of: tl.tensor,
@@ -227,26 +227,26 @@ def backward_kernel(
     V_TAIL: tl.constexpr,
     OF: tl.constexpr,
 ) -> None:
-    """The gradient OF "q" into `d_own`, or OF "kv" into `d_own` and `d_v`. Each row has one writer: no atomics."""
+    """The gradient OF "q" into `d_resident`, or OF "kv" into that and `d_v`. Each row has one writer: no atomics."""
     D_END: tl.constexpr = D_COUNT * D_WIDTH
     V_END: tl.constexpr = V_COUNT * V_WIDTH
     rows, live, first, end, shared = _tile(tiles, set_of, ROWS)
     head = tl.program_id(1)
-    d_own_rows, d_v_rows = d_own + (rows * HEADS + head) * D, d_v + (rows * HEADS + head) * V
+    d_resident_rows, d_v_rows = d_resident + (rows * HEADS + head) * D, d_v + (rows * HEADS + head) * V
     total, tail = tl.zeros([ROWS, D_WIDTH], tl.float32), tl.zeros([ROWS, max(D_TAIL, 1)], tl.float32)
     v_total, v_tail = tl.zeros([ROWS, V_WIDTH], tl.float32), tl.zeros([ROWS, max(V_TAIL, 1)], tl.float32)
     for block in range(first, end, BLOCK):
         others = (block + tl.arange(0, BLOCK)).to(tl.int64)
         present, begun = others < end, block > first
         if OF == "q":
-            own, own_back = q + rows * q_stride + head * D, d_mixed + (rows * HEADS + head) * V
+            resident, resident_back = q + rows * q_stride + head * D, d_mixed + (rows * HEADS + head) * V
             other, other_back = k + others * k_stride + head * D, v + others * v_stride + head * V
             queries, asking = (rows * HEADS + head)[:, None], live[:, None]
         else:
-            own, own_back = k + rows * k_stride + head * D, v + rows * v_stride + head * V
+            resident, resident_back = k + rows * k_stride + head * D, v + rows * v_stride + head * V
             other, other_back = q + others * q_stride + head * D, d_mixed + (others * HEADS + head) * V
             queries, asking = (others * HEADS + head)[None, :], present[None, :]
-        scores = _products(own, live, other, present, D, D_WIDTH, D_COUNT, D_TAIL, PRECISION)
+        scores = _products(resident, live, other, present, D, D_WIDTH, D_COUNT, D_TAIL, PRECISION)
         scores = scores * (SCALE * LOG2_E) - tl.load(log_sums + queries, asking, other=0.0)
         weights = tl.exp2(_within_sets(scores, rows, live, others, present, set_of, shared))
         if OF == "kv":
@@ -257,17 +257,19 @@ def backward_kernel(
                 mix_in_memory(
                     d_v_rows, live, 1.0, begun, weights, other_back, present, V_WIDTH, V_END, V, V_WIDTH, PRECISION
                 )
-        d_weights = _products(own_back, live, other_back, present, V, V_WIDTH, V_COUNT, V_TAIL, PRECISION)
+        d_weights = _products(resident_back, live, other_back, present, V, V_WIDTH, V_COUNT, V_TAIL, PRECISION)
         d_scores = weights * (d_weights - tl.load(deltas + queries, asking, other=0.0)) * SCALE
         total = mix(total, d_scores, other, present, 0, D, PRECISION)
         if D_TAIL > 0:
             tail = mix(tail, d_scores, other, present, D_END, D, PRECISION)
         if D_COUNT > 1:
-            mix_in_memory(d_own_rows, live, 1.0, begun, d_scores, other, present, D_WIDTH, D_END, D, D_WIDTH, PRECISION)
+            mix_in_memory(
+                d_resident_rows, live, 1.0, begun, d_scores, other, present, D_WIDTH, D_END, D, D_WIDTH, PRECISION
+            )
 
-    store(d_own_rows, live, 0, total, D)
+    store(d_resident_rows, live, 0, total, D)
     if D_TAIL > 0:
-        store(d_own_rows, live, D_END, tail, D)
+        store(d_resident_rows, live, D_END, tail, D)
     if OF == "kv":
         store(d_v_rows, live, 0, v_total, V)
         if V_TAIL > 0:

@@ -15,33 +15,23 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from posdiff_kernels import launch, seam_scores
-from posdiff_kernels.rows import load, mix_in_memory, store
+from posdiff_kernels.rows import load, products, store
 from posdiff_kernels.tiling import TILE_ROWS, TILE_THREADS
 
 IMPOSSIBLE = tl.constexpr(seam_scores.IMPOSSIBLE)
 FLOOR = tl.constexpr(seam_scores.ERROR_FLOOR)
-PRECISION = tl.constexpr("tf32x3")  # an error is a small difference of large products, which TF32 would lose
 SHAPE = {"ROWS": TILE_ROWS, "BLOCK": 32, "WIDTH": 16, **TILE_THREADS}
+_MOST_PLACES, _FEWEST_ROWS = 64, 16  # longer lists fit in registers only if a program has fewer sides
+_MATES_OF_A_PROGRAM = 128  # in the backward pass
 
 
 @triton.jit
-def _tile(tiles: tl.tensor, ROWS: tl.constexpr) -> tuple[tl.tensor, ...]:
-    """The tile's sides, which of them exist, their first mate, the count of mates, and their stride."""
-    entry, rows = tiles + 5 * tl.program_id(0), tl.arange(0, ROWS)
+def _tile(tiles: tl.tensor, part: tl.tensor, ROWS: tl.constexpr) -> tuple[tl.tensor, ...]:
+    """Some of the tile's sides, which of them exist, their first mate, the count of mates, and their stride."""
+    entry, rows = tiles + 5 * tl.program_id(0), part * ROWS + tl.arange(0, ROWS)
     stride = tl.load(entry + 4)
     sides = (tl.load(entry) + rows * stride).to(tl.int64)
     return sides, rows < tl.load(entry + 1), tl.load(entry + 2), tl.load(entry + 3), stride
-
-
-@triton.jit
-def _errors(
-    a: tl.tensor, a_live: tl.tensor, b: tl.tensor, b_live: tl.tensor, size: tl.tensor, WIDTH: tl.constexpr
-) -> tl.tensor:
-    total = tl.zeros([a.shape[0], b.shape[0]], tl.float32)
-    for start in range(0, size, WIDTH):
-        left, right = load(a, a_live, start, WIDTH, size), load(b, b_live, start, WIDTH, size)
-        total = tl.dot(left, tl.trans(right), total, input_precision=PRECISION)
-    return total
 
 
 @triton.jit
@@ -60,9 +50,9 @@ def _logits(
     others: tl.tensor,
     present: tl.tensor,
 ) -> tl.tensor:
-    own_gain, own_bias = tl.load(gain + sides, live, other=0.0), tl.load(bias + sides, live, other=0.0)
+    side_gain, side_bias = tl.load(gain + sides, live, other=0.0), tl.load(bias + sides, live, other=0.0)
     mate_gain, mate_bias = tl.load(gain + others, present, other=0.0), tl.load(bias + others, present, other=0.0)
-    logits = own_bias[:, None] - own_gain[:, None] * tl.log(_floored(error))
+    logits = side_bias[:, None] - side_gain[:, None] * tl.log(_floored(error))
     logits += mate_bias[None, :] - mate_gain[None, :] * tl.log(_floored(mate_error))
     logits = tl.where(sides[:, None] // 4 == others[None, :] // 4, IMPOSSIBLE, logits)
     return tl.where(live[:, None] & present[None, :], logits, float("-inf"))
@@ -86,7 +76,7 @@ def candidates_kernel(
     BLOCK: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    sides, live, first, count, stride = _tile(tiles, ROWS)
+    sides, live, first, count, stride = _tile(tiles, tl.program_id(1), ROWS)
     places, columns = tl.arange(0, PLACES)[None, :], tl.arange(0, BLOCK)
     # A place beyond KEEP is never the worst. One that stays free names the last mate.
     kept = tl.zeros([ROWS, PLACES], tl.float32) + tl.where(places < KEEP, float("-inf"), float("inf"))
@@ -94,8 +84,8 @@ def candidates_kernel(
     peak, mass = tl.full([ROWS], -1e30, tl.float32), tl.zeros([ROWS], tl.float32)
     for block in range(0, count, BLOCK):
         others, present = (first + (block + columns) * stride).to(tl.int64), block + columns < count
-        error = _errors(query + sides * size, live, key + others * size, present, size, WIDTH)
-        mate_error = _errors(key + sides * size, live, query + others * size, present, size, WIDTH)
+        error = products(query + sides * size, live, key + others * size, present, size, WIDTH)
+        mate_error = products(key + sides * size, live, query + others * size, present, size, WIDTH)
         scores = _logits(error, mate_error, gain, bias, sides, live, others, present)
         scores, unsound = tl.where(scores == scores, scores, float("-inf")), tl.where(scores == scores, 0.0, scores)
 
@@ -128,8 +118,20 @@ def _kept(
     return tl.load(mates + at, live, other=-1), tl.load(d_logits + at, real, other=0.0)
 
 
+@triton.jit
+def _add_mix(
+    totals: tl.tensor, live: tl.tensor, weights: tl.tensor, rows: tl.tensor, present: tl.tensor, size: tl.tensor,
+    WIDTH: tl.constexpr,
+) -> None:  # fmt: skip
+    """totals += weights @ rows. An error is a small difference of large products, which plain TF32 would lose."""
+    for start in range(0, size, WIDTH):
+        columns = start + tl.arange(0, WIDTH)[None, :]
+        mixed = tl.dot(weights, load(rows, present, start, WIDTH, size), input_precision="tf32x3")
+        tl.atomic_add(totals[:, None] + columns, mixed, live[:, None] & (columns < size), sem="relaxed")
+
+
 # g(i, j) = d_log_total[i] exp(logit(i, j) - log_total[i]) + d_logits[i, place of j]. Logits are symmetric, so a tile
-# can work out G = g + g^T for its own rows, and each row of a result has one writer.
+# can work out G = g + g^T for its rows. Its mates are divided among programs, which add to results that start as zeros.
 @triton.jit
 def candidates_backward_kernel(
     query: tl.tensor,
@@ -148,24 +150,25 @@ def candidates_backward_kernel(
     d_bias: tl.tensor,
     size: int,
     KEEP: tl.constexpr,
+    MATES: tl.constexpr,
     ROWS: tl.constexpr,
     BLOCK: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    sides, live, first, count, stride = _tile(tiles, ROWS)
-    own = sides * size
+    sides, live, first, count, stride = _tile(tiles, 0, ROWS)
+    side_at, begin = sides * size, tl.program_id(1) * MATES
     of_gain, of_bias = tl.zeros([ROWS], tl.float32), tl.zeros([ROWS], tl.float32)
-    for block in range(0, count, BLOCK):
+    for block in range(begin, tl.minimum(begin + MATES, count), BLOCK):
         columns = block + tl.arange(0, BLOCK)
         others, present = (first + columns * stride).to(tl.int64), columns < count
         other = others * size
-        error = _errors(query + own, live, key + other, present, size, WIDTH)
-        mate_error = _errors(key + own, live, query + other, present, size, WIDTH)
+        error = products(query + side_at, live, key + other, present, size, WIDTH)
+        mate_error = products(key + side_at, live, query + other, present, size, WIDTH)
         scores = _logits(error, mate_error, gain, bias, sides, live, others, present)
 
-        own_share = tl.exp(scores - tl.load(log_total + sides, live, other=0.0)[:, None])
+        side_share = tl.exp(scores - tl.load(log_total + sides, live, other=0.0)[:, None])
         mate_share = tl.exp(scores - tl.load(log_total + others, present, other=0.0)[None, :])
-        both = own_share * tl.load(d_log_total + sides, live, other=0.0)[:, None]
+        both = side_share * tl.load(d_log_total + sides, live, other=0.0)[:, None]
         both += mate_share * tl.load(d_log_total + others, present, other=0.0)[None, :]
         for place in range(KEEP):
             mate, gradient = _kept(mates, logits, d_logits, sides * KEEP + place, live)
@@ -176,25 +179,25 @@ def candidates_backward_kernel(
 
         of_bias += tl.sum(both, 1)
         of_gain -= tl.sum(both * tl.log(_floored(error)), 1)
-        own_gain, mate_gain = tl.load(gain + sides, live, other=0.0), tl.load(gain + others, present, other=0.0)
-        d_error = tl.where(error < 0, 0.0, -both * own_gain[:, None] / _floored(error))
+        side_gain, mate_gain = tl.load(gain + sides, live, other=0.0), tl.load(gain + others, present, other=0.0)
+        d_error = tl.where(error < 0, 0.0, -both * side_gain[:, None] / _floored(error))
         d_mate = tl.where(mate_error < 0, 0.0, -both * mate_gain[None, :] / _floored(mate_error))
-        begun = block > 0
-        mix_in_memory(d_query + own, live, 1.0, begun, d_error, key + other, present, 0, size, size, WIDTH, PRECISION)
-        mix_in_memory(d_key + own, live, 1.0, begun, d_mate, query + other, present, 0, size, size, WIDTH, PRECISION)
-    tl.store(d_gain + sides, of_gain, live)
-    tl.store(d_bias + sides, of_bias, live)
+        _add_mix(d_query + side_at, live, d_error, key + other, present, size, WIDTH)
+        _add_mix(d_key + side_at, live, d_mate, query + other, present, size, WIDTH)
+    tl.atomic_add(d_gain + sides, of_gain, live, sem="relaxed")
+    tl.atomic_add(d_bias + sides, of_bias, live, sem="relaxed")
 
 
 class _Candidates(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, tiles: Tensor, keep: int, *codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        sides, size = codes[0].shape
+    def forward(ctx: Any, tiles: Tensor, keep: int, most_mates: int, *codes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (sides, size), places, ctx.most_mates = codes[0].shape, triton.next_power_of_2(keep), most_mates
+        rows = TILE_ROWS if places <= _MOST_PLACES else _FEWEST_ROWS
         logits, log_total = codes[0].new_empty(sides, keep), codes[0].new_empty(sides)
         mates = logits.new_empty(sides, keep, dtype=torch.int64)
         launch.target.run(
-            candidates_kernel, (len(tiles),), *codes, tiles, mates, logits, log_total, size,
-            KEEP=keep, PLACES=triton.next_power_of_2(keep), num_stages=2, **SHAPE,
+            candidates_kernel, (len(tiles), TILE_ROWS // rows), *codes, tiles, mates, logits, log_total, size,
+            KEEP=keep, PLACES=places, num_stages=2, **SHAPE | {"ROWS": rows},
         )  # fmt: skip
         mates, order = mates.sort(dim=1, stable=True)  # a free place stays behind the mate that it names
         logits = logits.gather(1, order)
@@ -207,13 +210,13 @@ class _Candidates(torch.autograd.Function):
     def backward(ctx: Any, _: Tensor, d_logits: Tensor, d_log_total: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         codes, tiles = saved[:4], saved[4]
-        gradients = [part.new_empty(part.shape) for part in codes]
+        gradients = [torch.zeros_like(part) for part in codes]
         launch.target.run(
-            candidates_backward_kernel, (len(tiles),),
+            candidates_backward_kernel, (len(tiles), triton.cdiv(ctx.most_mates, _MATES_OF_A_PROGRAM)),
             *saved, d_logits.contiguous(), d_log_total.contiguous(), *gradients, codes[0].shape[1],
-            KEEP=d_logits.shape[1], num_stages=1, **SHAPE | {"BLOCK": SHAPE["BLOCK"] // 2},
+            KEEP=d_logits.shape[1], MATES=_MATES_OF_A_PROGRAM, num_stages=1, **SHAPE | {"BLOCK": SHAPE["BLOCK"] // 2},
         )  # fmt: skip
-        return None, None, *gradients
+        return None, None, None, *gradients
 
 
 def candidates(
@@ -223,6 +226,7 @@ def candidates(
     bias: Tensor,
     tiles: Tensor,
     keep: int,
+    most_mates: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Mates and logits [sides, keep], by ascending mate, and log_total [sides]. `tiles` is a `seam_tile_table`."""
     codes = (query, key, gain, bias)
@@ -230,4 +234,4 @@ def candidates(
         raise ValueError(f"seam candidates need codes of matching shapes, not {[x.shape for x in codes]}")
     if any(part.dtype != torch.float32 for part in codes):
         raise ValueError("seam candidates need fp32 codes")
-    return _Candidates.apply(tiles, keep, *(part.contiguous() for part in codes))
+    return _Candidates.apply(tiles, keep, most_mates, *(part.contiguous() for part in codes))

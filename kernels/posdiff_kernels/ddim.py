@@ -18,8 +18,8 @@ def ddim_kernel(
 ) -> None:  # fmt: skip
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     live = at < count
-    own_set = tl.load(set_of + at // DIMS, live, other=0)
-    now, later = tl.load(t + own_set), tl.load(t_next + own_set)
+    set_index = tl.load(set_of + at // DIMS, live, other=0)
+    now, later = tl.load(t + set_index), tl.load(t_next + set_index)
     alpha_bar = tl.load(alpha_bars + now)
     next_alpha_bar = tl.load(alpha_bars + later, later >= 0, other=1.0)
     x, predicted = tl.load(x_t + at, live, other=0.0), tl.load(prediction + at, live, other=0.0)

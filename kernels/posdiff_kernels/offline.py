@@ -16,7 +16,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from posdiff_kernels import attention, candidates, ddim, launch, sinkhorn
+from posdiff_kernels import attention, candidates, ddim, launch, norm, sinkhorn, slot_head
+from posdiff_kernels.slot_head_kernels import Kernels
 
 SHARED_MEMORY_LIMIT = {80: 163 * 1024, 90: 227 * 1024}
 _POINTERS = {
@@ -96,14 +97,29 @@ def compile_ddim(capability: int) -> list[Usage]:
     return compiler.usages
 
 
-def compile_seams(capability: int, keep: int) -> list[Usage]:
+def compile_seams(capability: int, keep: int, backward: bool = True) -> list[Usage]:
     """Candidates, then Sinkhorn from a cold start and from a warm one, and the backward pass of each."""
     compiler, tiles, bounds = Compiler(capability), torch.empty(1, 5, dtype=torch.int32), torch.tensor([0, 1])
     code = torch.empty(4, 32, requires_grad=True)
-    mates, logits, _ = candidates.candidates(code, code, code[:, 0], code[:, 0], tiles, keep)
-    cold = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, None)
-    warm = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 3, cold[2])
-    warm[0].sum().backward()
+    mates, logits, _ = candidates.candidates(code, code, code[:, 0], code[:, 0], tiles, keep, 4)
+    cold = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 1, 3, None)
+    warm = sinkhorn.sinkhorn(logits, mates, torch.empty(1), bounds, 1, 3, cold[2])
+    if backward:
+        warm[0].sum().backward()
+    return compiler.usages
+
+
+def compile_slot_head(capability: int, bias: bool, looks: bool, values: bool) -> list[Usage]:
+    """One round of it, forward and backward."""
+    compiler, x, labels = Compiler(capability), torch.empty(1, 64, requires_grad=True), torch.zeros(2, 1).long()
+    problem = slot_head.Problem(x, x, x[:, :1] if bias else None, labels.T, labels, labels if looks else None, 1)
+    slot_head.slot_head(Kernels(), problem, 1, x if values else None)[0].sum().backward()
+    return compiler.usages
+
+
+def compile_norm(capability: int, dtype: torch.dtype, size: int) -> list[Usage]:
+    compiler, x = Compiler(capability), torch.empty(1, size, requires_grad=True)
+    norm.add_and_norm(*norm.add_and_norm(x, None, dtype), dtype)[1].sum().backward()
     return compiler.usages
 
 

@@ -54,3 +54,15 @@ def mix_in_memory(
         total = load(totals, live & begun, start, WIDTH, size) * decay
         store(totals, live, start, mix(total, weights, rows, present, start, size, PRECISION), size)
     tl.debug_barrier()  # another thread may be the one to read them next
+
+
+@triton.jit
+def products(
+    a: tl.tensor, a_live: tl.tensor, b: tl.tensor, b_live: tl.tensor, size: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """The dot product of every row of a with every row of b, to about fp32's precision."""
+    total = tl.zeros([a.shape[0], b.shape[0]], tl.float32)
+    for start in range(0, size, WIDTH):
+        left, right = load(a, a_live, start, WIDTH, size), load(b, b_live, start, WIDTH, size)
+        total = tl.dot(left, tl.trans(right), total, input_precision="tf32x3")
+    return total

@@ -1,14 +1,15 @@
-"""Symmetric Sinkhorn over each side's candidate mates, with a dustbin: all rounds in one launch, each way.
+"""Symmetric Sinkhorn over each side's candidate mates, with a dustbin, forward and backward.
 
     dustbin  = log_open - log sum_i exp scale[i], over the set
     weight   = logit[i, m] + scale[mate[i, m]]
     total[i] = log(sum_m exp weight + exp dustbin)
     scale[i] = (scale[i] - total[i]) / 2
 
-A program owns a whole set, so a barrier is all that it needs between rounds. Every round's scales are kept for the
-backward pass, which reads `total` from them.
+One program takes a small set through all rounds, with a barrier between them. Many share a large set, and then each
+round is a launch. Every round's scales are kept for the backward pass, which reads `total` from them.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ from posdiff_kernels.rows import load, store
 LOGIT_LIMIT = tl.constexpr(seam_scores.LOGIT_LIMIT)
 SCALE_LIMIT = tl.constexpr(seam_scores.SCALE_LIMIT)
 _SEAMS_PER_BLOCK = 2048
+_SIDES_OF_A_PROGRAM = 1024
+_COUNTS = ["all_sides", "rounds", "first_phase", "end_phase"]
 _THREADS = {"num_warps": 16, "maxnreg": 128, "num_stages": 1}
 
 
@@ -53,7 +56,14 @@ def _fresh(pointers: tl.tensor, live: tl.tensor) -> tl.tensor:
     return tl.load(pointers, live, other=0.0, cache_modifier=".cg")
 
 
-@triton.jit(do_not_specialize=["all_sides", "rounds"])
+@triton.jit
+def _share(bounds: tl.tensor, ROWS: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """The range of the first sides of this program's blocks."""
+    first, end = 4 * tl.load(bounds + tl.program_id(0)), 4 * tl.load(bounds + tl.program_id(0) + 1)
+    return first + ROWS * tl.program_id(1), end, ROWS * tl.num_programs(1)
+
+
+@triton.jit(do_not_specialize=_COUNTS)
 def sinkhorn_kernel(
     logits: tl.tensor,
     mates: tl.tensor,
@@ -61,37 +71,41 @@ def sinkhorn_kernel(
     bounds: tl.tensor,
     start: tl.tensor,
     scales: tl.tensor,
-    log_masses: tl.tensor,
+    masses: tl.tensor,
     out_mate: tl.tensor,
     out_open: tl.tensor,
     all_sides: int,
     rounds: int,
+    first_phase: int,
+    end_phase: int,
     WARM: tl.constexpr,
     KEEP: tl.constexpr,
     PLACES: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """Starts from `start` if WARM, and otherwise from -log(sum_m exp logit) / 2."""
-    own_set = tl.program_id(0)
-    first, end = 4 * tl.load(bounds + own_set), 4 * tl.load(bounds + own_set + 1)
-    mass = 0.0
-    for block in range(first, end, ROWS):
-        sides = block + tl.arange(0, ROWS)
-        live = sides < end
-        if WARM:
-            scale = tl.load(start + sides, live, other=0.0)
-        else:
-            scale = -tl.maximum(_log_sum(_logits(logits, sides, live, KEEP, PLACES), float("-inf")), -LOGIT_LIMIT) / 2
-        tl.store(scales + sides, scale, live)
-        mass += _mass(scale, live)
+    """Phase 0 starts from `start` if WARM, and otherwise from -log(sum_m exp logit) / 2. Each later one is a round."""
+    first, end, stride = _share(bounds, ROWS)
+    set_masses = masses + tl.program_id(0) * (rounds + 1)
+    if first_phase == 0:
+        mass = 0.0
+        for block in range(first, end, stride):
+            sides = block + tl.arange(0, ROWS)
+            live = sides < end
+            if WARM:
+                scale = tl.load(start + sides, live, other=0.0)
+            else:
+                log_sum = _log_sum(_logits(logits, sides, live, KEEP, PLACES), float("-inf"))
+                scale = -tl.maximum(log_sum, -LOGIT_LIMIT) / 2
+            tl.store(scales + sides, scale, live)
+            mass += _mass(scale, live)
+        tl.atomic_add(set_masses, mass)
 
-    for step in range(rounds):
+    for step in range(tl.maximum(first_phase - 1, 0), end_phase - 1):
         tl.debug_barrier()
         now, last = scales + step * all_sides, step == rounds - 1
-        tl.store(log_masses + own_set * rounds + step, tl.log(mass))
-        dustbin = tl.load(log_open + own_set) - tl.log(mass)
+        dustbin = tl.load(log_open + tl.program_id(0)) - tl.log(tl.load(set_masses + step, volatile=True))
         mass = 0.0
-        for block in range(first, end, ROWS):
+        for block in range(first, end, stride):
             sides = block + tl.arange(0, ROWS)
             live = sides < end
             others = load(mates + sides * KEEP, live, 0, PLACES, KEEP)
@@ -104,6 +118,7 @@ def sinkhorn_kernel(
             if last:
                 store(out_mate + sides * KEEP, live, 0, weights - total[:, None], KEEP)
                 tl.store(out_open + sides, dustbin - total, live)
+        tl.atomic_add(set_masses + step + 1, mass)
 
 
 @triton.jit
@@ -113,37 +128,39 @@ def _through_dustbin(scale: tl.tensor, log_mass: tl.tensor, d_dustbin: tl.tensor
 
 # The rounds in reverse. With g the gradient of a round's new scale: d_total = -g / 2; d_weight and d_dustbin are
 # d_total times their shares of the total; and the old scale gets g / 2, its mates' d_weight, and a part of d_dustbin.
-@triton.jit(do_not_specialize=["all_sides", "rounds"])
+@triton.jit(do_not_specialize=_COUNTS)
 def sinkhorn_backward_kernel(
     logits: tl.tensor,
     mates: tl.tensor,
     log_open: tl.tensor,
     bounds: tl.tensor,
     scales: tl.tensor,
-    log_masses: tl.tensor,
+    masses: tl.tensor,
     d_mate: tl.tensor,
     d_open: tl.tensor,
     d_last_scale: tl.tensor,
     d_scales: tl.tensor,
+    d_dustbins: tl.tensor,
     d_logits: tl.tensor,
     all_sides: int,
     rounds: int,
+    first_phase: int,
+    end_phase: int,
     WARM: tl.constexpr,
     KEEP: tl.constexpr,
     PLACES: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
-    """`d_scales` starts as zeros, and its first row ends as the gradient of the start."""
-    own_set = tl.program_id(0)
-    first, end = 4 * tl.load(bounds + own_set), 4 * tl.load(bounds + own_set + 1)
-    d_dustbin, log_mass = 0.0, 0.0
-    for steps_back in range(rounds):
+    """The last phase is the start, whose gradient ends in the first row of `d_scales`. Sums start as zeros."""
+    first, end, stride = _share(bounds, ROWS)
+    set_masses, set_d_dustbins = masses + tl.program_id(0) * (rounds + 1), d_dustbins + tl.program_id(0) * (rounds + 1)
+    for steps_back in range(first_phase, tl.minimum(end_phase, rounds)):
         step, last = rounds - 1 - steps_back, steps_back == 0
         now, d_now = scales + step * all_sides, d_scales + step * all_sides
-        later_d_dustbin, later_log_mass = d_dustbin, log_mass
-        d_dustbin, log_mass = 0.0, tl.load(log_masses + own_set * rounds + step)
-        dustbin = tl.load(log_open + own_set) - log_mass
-        for block in range(first, end, ROWS):
+        later_d_dustbin = tl.load(set_d_dustbins + step + 1, volatile=True)
+        later_log_mass, d_dustbin = tl.log(tl.load(set_masses + step + 1)), 0.0
+        dustbin = tl.load(log_open + tl.program_id(0)) - tl.log(tl.load(set_masses + step))
+        for block in range(first, end, stride):
             sides = block + tl.arange(0, ROWS)
             live = sides < end
             others = load(mates + sides * KEEP, live, 0, PLACES, KEEP)
@@ -165,9 +182,11 @@ def sinkhorn_backward_kernel(
             tl.atomic_add(d_now + others, d_weights, real, sem="relaxed")
             so_far = load(d_logits + sides * KEEP, live & (steps_back > 0), 0, PLACES, KEEP)
             store(d_logits + sides * KEEP, live, 0, so_far + d_weights, KEEP)
+        tl.atomic_add(set_d_dustbins + step, d_dustbin)
         tl.debug_barrier()
 
-    for block in range(first, end, ROWS):
+    log_mass, d_dustbin = tl.log(tl.load(set_masses)), tl.load(set_d_dustbins, volatile=True)
+    for block in range(first, tl.where(end_phase > rounds, end, 0), stride):
         sides = block + tl.arange(0, ROWS)
         live = sides < end
         scale = tl.load(scales + sides, live, other=0.0)
@@ -186,45 +205,49 @@ def sinkhorn_backward_kernel(
 class _Sinkhorn(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, start: Tensor | None, tables: tuple[Tensor, ...], rounds: int
+        ctx: Any, logits: Tensor, start: Tensor | None, tables: tuple[Tensor, ...], rounds: int, largest: int
     ) -> tuple[Tensor, Tensor, Tensor]:
-        (sides, keep), sets = logits.shape, len(tables[1])
-        scales, log_masses = logits.new_empty(rounds + 1, sides), logits.new_empty(sets, rounds)
-        log_mate, log_open = logits.new_empty(sides, keep), logits.new_empty(sides)
-        places = triton.next_power_of_2(keep)
-        ctx.sizes = sides, rounds
-        ctx.constants = {"WARM": start is not None, "KEEP": keep, "PLACES": places, **_THREADS}
-        ctx.constants["ROWS"] = max(1, _SEAMS_PER_BLOCK // places)
-        launch.target.run(
-            sinkhorn_kernel, (sets,), logits, *tables, logits if start is None else start,
-            scales, log_masses, log_mate, log_open, *ctx.sizes, **ctx.constants,
-        )  # fmt: skip
-        ctx.save_for_backward(logits, *tables, scales, log_masses)
+        (sides, keep), sets, places = logits.shape, len(tables[1]), triton.next_power_of_2(logits.shape[1])
+        scales, masses = logits.new_empty(rounds + 1, sides), logits.new_zeros(sets, rounds + 1)
+        log_mate, log_open, ctx.warm = logits.new_empty(sides, keep), logits.new_empty(sides), start is not None
+        constants = {"WARM": ctx.warm, "KEEP": keep, "PLACES": places, "ROWS": max(1, _SEAMS_PER_BLOCK // places)}
+        programs = triton.cdiv(4 * largest, _SIDES_OF_A_PROGRAM)
+
+        def run(kernel: Any, *tensors: Tensor) -> None:
+            for phases in pairwise(range(rounds + 2) if programs > 1 else (0, rounds + 1)):
+                launch.target.run(kernel, (sets, programs), *tensors, sides, rounds, *phases, **constants, **_THREADS)
+
+        run(sinkhorn_kernel, logits, *tables, logits if start is None else start, scales, masses, log_mate, log_open)
+        ctx.run = run
+        ctx.save_for_backward(logits, *tables, scales, masses)
         return log_mate, log_open, scales[-1]
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        logits, scales, log_masses = saved[0], saved[-2], saved[-1]
-        d_scales, d_logits = torch.zeros_like(scales), logits.new_empty(logits.shape)
-        launch.target.run(
-            sinkhorn_backward_kernel, (len(log_masses),), *saved, *(gradient.contiguous() for gradient in upstream),
-            d_scales, d_logits, *ctx.sizes, **ctx.constants,
-        )  # fmt: skip
-        return d_logits, d_scales[0] if ctx.constants["WARM"] else None, None, None
+        logits, *_, scales, masses = saved = ctx.saved_tensors
+        d_scales, d_dustbins, d_logits = (
+            torch.zeros_like(scales),
+            torch.zeros_like(masses),
+            logits.new_empty(logits.shape),
+        )
+        ctx.run(
+            sinkhorn_backward_kernel, *saved, *(one.contiguous() for one in upstream), d_scales, d_dustbins, d_logits
+        )
+        return d_logits, d_scales[0] if ctx.warm else None, None, None, None
 
 
 def sinkhorn(
-    logits: Tensor, mates: Tensor, log_open: Tensor, bounds: Tensor, rounds: int, start: Tensor | None = None,
+    logits: Tensor, mates: Tensor, log_open: Tensor, bounds: Tensor, largest: int, rounds: int, start: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The log chances of each mate and of the dustbin, and the last scales.
 
-    `logits` and `mates` are [sides, keep], `log_open` is [sets], and `bounds` [sets + 1] are offsets in pieces.
+    `logits` and `mates` are [sides, keep], and `log_open` is [sets]. The offsets `bounds` [sets + 1] and the size of
+    the `largest` set count pieces.
     """
     if logits.dim() != 2 or mates.shape != logits.shape or len(bounds) != len(log_open) + 1 or rounds < 1:
         raise ValueError("Sinkhorn needs a mate for each logit, a dustbin for each set, and at least one round")
     if logits.dtype != torch.float32:
         raise ValueError("Sinkhorn needs fp32 logits")
     tables = (mates.contiguous(), log_open.contiguous(), bounds)
-    return _Sinkhorn.apply(logits.contiguous(), None if start is None else start.contiguous(), tables, rounds)
+    return _Sinkhorn.apply(logits.contiguous(), None if start is None else start.contiguous(), tables, rounds, largest)

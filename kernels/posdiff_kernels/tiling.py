@@ -1,7 +1,10 @@
 """How work on packed sets is cut into tiles. Plain Python: nothing here needs Triton."""
 
+import json
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from numpy.typing import NDArray
 TILE_ROWS = 64  # Hopper's warpgroup products need 64
 # One warpgroup, as eight warps would span 128 rows. Without `maxnreg`, ptxas may spill to fit more programs in.
 TILE_THREADS = {"num_warps": 4, "maxnreg": 255}
+TIMED_LAUNCHES = Path(__file__).with_name("timed_launches.json")
 _WIDEST_CHUNK = 128
 _NARROWEST_CHUNK = 16
 
@@ -30,6 +34,13 @@ def tile_table(sizes: Sequence[int]) -> NDArray[np.int32]:
             tiles += [[row, min(row + TILE_ROWS, end), start, end] for row in range(start, end, TILE_ROWS)]
         start = end
     return np.array(tiles, dtype=np.int32)
+
+
+def padded_tile_table(sizes: Sequence[int]) -> NDArray[np.int32]:
+    """With empty tiles, up to the most that so many rows and sets could need."""
+    table = tile_table(sizes)
+    spare = sum(sizes) // TILE_ROWS + len(sizes) - len(table)
+    return np.concatenate([table, np.tile(np.array([0, 0, 0, 1], np.int32), (spare, 1))])
 
 
 def seam_tile_table(sizes: Sequence[int], rotations: Sequence[bool]) -> NDArray[np.int32]:
@@ -62,6 +73,15 @@ class Chunks(NamedTuple):
         return cls(width, count + 1, 0) if tail == width else cls(width, count, tail)
 
 
+def launch_name(capability: int, dtype: torch.dtype, head_size: int, backward: bool) -> str:
+    return f"sm_{capability} {str(dtype).removeprefix('torch.')} {head_size} {'backward' if backward else 'forward'}"
+
+
+@cache
+def timed_launches() -> dict[str, list[int]]:
+    return json.loads(TIMED_LAUNCHES.read_text())
+
+
 class Launch(NamedTuple):
     """Depends on the card, the dtype and the head sizes, and never on the batch."""
 
@@ -71,7 +91,12 @@ class Launch(NamedTuple):
 
     @classmethod
     def choose(cls, capability: int, dtype: torch.dtype, head_size: int, backward: bool) -> "Launch":
-        """The largest blocks that spill no registers. Sums that grow in memory must not be read ahead: one stage."""
+        """That which `benchmarks.tiles` found quickest, or else the largest blocks that spill no registers.
+
+        Sums that grow in memory must not be read ahead: one stage.
+        """
+        if timed := timed_launches().get(launch_name(capability, dtype, head_size, backward)):
+            return cls(*timed)
         if dtype == torch.float32:
             return cls(16, 16 if backward and head_size > 32 and capability < 90 else 32, 1)
         if head_size > 160:

@@ -18,10 +18,10 @@ from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig, Frozen
 from posdiff.core.section import setting
-from posdiff.nn import ops
 from posdiff.nn.batch import SetBatch
-from posdiff.nn.encoder import Encoder, Features, Whereabouts
+from posdiff.nn.encoder import DeviceMarker, Encoder, Features
 from posdiff.nn.hardware import full_precision
+from posdiff.nn.ops import native
 from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching
 from posdiff.nn.ragged import constant, to_device
 
@@ -45,13 +45,13 @@ class TimmConfig(EncoderConfig):
             raise InputError("a frozen image encoder must be pretrained: random weights are not saved")
         return FrozenImageEncoder(self) if self.frozen else StageEncoder(self, backend)
 
-    def create(self, pretrained: bool) -> Any:
+    def create(self, pretrained: bool, **options: Any) -> Any:
         import timm
 
         with fetching(self.model, _WAY_OUT):
             repository = self._repository() if self.revision and pretrained else None
             overlay = {"hf_hub_id": f"{repository}@{self.revision}"} if repository else None
-            return timm.create_model(self.model, pretrained=pretrained, num_classes=0, pretrained_cfg_overlay=overlay)
+            return timm.create_model(self.model, pretrained, num_classes=0, pretrained_cfg_overlay=overlay, **options)
 
     def on_a_blank(self, network: Any, read: Callable[[Tensor], Tensor]) -> Tensor:
         """What `read` makes of one image. Many Transformers take only the size that they were trained at."""
@@ -70,7 +70,7 @@ class TimmConfig(EncoderConfig):
             return name if source == "hf-hub" and "@" not in name else None
         return getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None)
 
-    def pinned(self) -> Self:
+    def with_revisions(self) -> Self:
         """Frozen weights are in no model file, so it must say exactly which they were."""
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import RemoteEntryNotFoundError
@@ -94,7 +94,7 @@ def resized(sets: Sequence[Any], size: int, device: torch.device) -> Tensor:
     return torch.cat(parts)
 
 
-def _normalised(images: Tensor, network: Any) -> Tensor:
+def normalised(images: Tensor, network: Any) -> Tensor:
     mean, spread = (
         constant(tuple(network.pretrained_cfg[name]), images.device)[:, None, None] for name in ("mean", "std")
     )
@@ -122,7 +122,10 @@ class StageEncoder(Encoder):
         self.stages = [by_stride[stride] for stride in config.strides]
         self.network = self._cut(network)
         self.depthwise = any(getattr(layer, "groups", 1) > 1 for layer in self.network.modules())
-        ops.adapt_backbone(self.network, backend)
+        if backend == "auto" and native.BUILT:
+            from posdiff.nn.ops.native_layers import with_native_layers
+
+            with_native_layers(self.network)
         self.width = config.on_a_blank(self.network.eval(), self._maps).shape[1]
         self.network.train()
 
@@ -143,7 +146,7 @@ class StageEncoder(Encoder):
         images = resized([one.elements for one in batch.sets], self.config.size, batch.device)
         # On a CPU, depthwise convolutions train several times slower in bf16 than in fp32.
         with full_precision(batch.device) if self.depthwise and batch.device.type == "cpu" else nullcontext():
-            return Features(self._maps(_normalised(images, self.network)))
+            return Features(self._maps(normalised(images, self.network)))
 
 
 class FrozenImageEncoder(Encoder):
@@ -151,7 +154,7 @@ class FrozenImageEncoder(Encoder):
         super().__init__()
         self.config = config
         self._network = (config.create(pretrained=True).eval().requires_grad_(False),)  # a tuple hides it from saving
-        self.whereabouts = Whereabouts()
+        self.marker = DeviceMarker()
         self.width = config.on_a_blank(self._network[0], self._network[0]).shape[1]
         self.norm = nn.LayerNorm(self.width, elementwise_affine=False)
 
@@ -164,13 +167,13 @@ class FrozenImageEncoder(Encoder):
 
     @torch.no_grad()
     def _pool(self, images: Sequence[Any]) -> list[Tensor]:
-        device = self.whereabouts.device
+        device = self.marker.device
         network = self._network[0].to(device, memory_format=torch.channels_last)
         pooled: list[Tensor] = []
         with full_precision(device):
             for start in range(0, len(images), _IMAGES_PER_PASS):
                 some = resized([images[start : start + _IMAGES_PER_PASS]], self.config.size, device)
-                pooled += network(_normalised(some, network)).cpu().split(1)
+                pooled += network(normalised(some, network)).cpu().split(1)
         return pooled
 
     def frozen(self) -> list[Frozen]:

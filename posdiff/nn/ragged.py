@@ -1,13 +1,15 @@
 """Sets of different sizes, laid end to end."""
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def to_device(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
@@ -23,6 +25,22 @@ def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     """Sent to each device once."""
     with torch.inference_mode(False):
         return to_device(values, device)
+
+
+def _cached(make: Callable[[Any], T]) -> T:
+    """Python 3.11's `cached_property` takes a lock, at which torch.compile breaks its graph."""
+    name = make.__name__
+
+    def get(packing: "Packing") -> T:
+        if name not in packing._tables:
+            packing._tables[name] = make(packing)
+        return packing._tables[name]
+
+    return cast(T, property(get, doc=make.__doc__))
+
+
+def _set_numbers(sizes: tuple[int, ...]) -> Any:
+    return np.concatenate([np.full(size, number) for number, size in enumerate(sizes)])
 
 
 class Run(NamedTuple):
@@ -43,7 +61,7 @@ class Packing:
         self.offsets = tuple(accumulate(self.sizes, initial=0))
         self.total = self.offsets[-1]
         self.runs = tuple(Run(len(list(same)), size) for size, same in groupby(self.sizes))
-        self._tables: dict[Hashable, Tensor] = {}
+        self._tables: dict[Hashable, Any] = {}
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -53,7 +71,7 @@ class Packing:
 
     def spread(self, per_set: Any, dtype: torch.dtype | None = None) -> Tensor:
         """Host values, one per set, as a tensor with one per element."""
-        return self.tensor(np.repeat(np.asarray(per_set), self.sizes, axis=0), dtype)
+        return self.tensor(np.asarray(per_set)[_set_numbers(self.sizes)], dtype)
 
     def table(self, make: Callable[..., Any], *arguments: Hashable) -> Tensor:
         """`make(sizes, *arguments)` as a tensor, made once."""
@@ -65,29 +83,29 @@ class Packing:
     def repeated(self, times: int) -> "Packing":
         return Packing(self.sizes * times, self.device)
 
-    @cached_property
+    @_cached
     def bounds(self) -> Tensor:
         return self.tensor(self.offsets)
 
-    @cached_property
+    @_cached
     def set_of(self) -> Tensor:
-        return self.spread(range(len(self)))
+        return self.tensor(_set_numbers(self.sizes))
 
-    @cached_property
+    @_cached
     def size_of(self) -> Tensor:
         return self.spread(self.sizes, torch.float32)
 
-    @cached_property
+    @_cached
     def start_of(self) -> Tensor:
         return self.spread(self.offsets[:-1])
 
-    @cached_property
+    @_cached
     def pairs(self) -> Tensor:
         """[2, sum of n * n]: every (i, j) within a set, row-major, set after set."""
         spans = zip(self.offsets, self.sizes, strict=False)
         return self.tensor(np.hstack([start + np.indices((size, size)).reshape(2, -1) for start, size in spans]))
 
-    @cached_property
+    @_cached
     def mirrored_pairs(self) -> Tensor:
         """For each of `pairs`, the index of (j, i)."""
         starts = accumulate((size * size for size in self.sizes), initial=0)
@@ -96,7 +114,7 @@ class Packing:
         ]
         return self.tensor(np.concatenate(blocks))
 
-    @cached_property
+    @_cached
     def padded_rows(self) -> Tensor:
         """Each element's row once every set is padded to the largest."""
         return self.tensor(np.flatnonzero(np.arange(max(self.sizes)) < np.array(self.sizes)[:, None]))
@@ -130,7 +148,7 @@ class Packing:
         ]
         return torch.cat(results) if len(results) > 1 else results[0]
 
-    @cached_property
+    @_cached
     def by_size(self) -> "tuple[Packing, Tensor, Tensor] | None":
         """If equal sizes are scattered: the sorted packing, and the gathers to it and back."""
         if len(self.runs) == len(set(self.sizes)):

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from posdiff import InputError
-from posdiff.diffusion.replay import replayed
 from posdiff.nn import ops
 from posdiff.nn.hardware import default_device
-from posdiff.nn.ops import attention, backends, ddim
+from posdiff.nn.ops import attention, backends, ddim, norm, slot_head
 from posdiff.nn.ragged import Packing
+from posdiff.nn.replay import replayed
 from posdiff.puzzle.seams import candidates, sinkhorn
 
 DEVICE = default_device()
@@ -32,9 +32,9 @@ def broken():
     ],
 )
 def test_auto_drops_a_kernel_with_one_warning(kernel, reason):
-    trial = trial_with(kernel)
+    self_test = trial_with(kernel)
     with pytest.warns(UserWarning, match=reason) as warned:
-        assert [backends.agrees_with_twin(trial, DEVICE) for _ in range(2)] == [False, False]
+        assert [backends.agrees_with_twin(self_test, DEVICE) for _ in range(2)] == [False, False]
     assert len(warned) == 1
 
 
@@ -44,10 +44,17 @@ def test_auto_keeps_a_right_kernel_however_slow():
 
 @pytest.mark.parametrize(
     ("module", "form"),
-    [(attention, (torch.float32, 2, 32, 32, True, True)), (candidates, (16,)), (sinkhorn, (16,)), (ddim, ())],
+    [
+        (attention, (torch.float32, 2, 32, 32, True, True)),
+        (candidates, (16,)),
+        (sinkhorn, (16,)),
+        (ddim, ()),
+        (norm, (48, torch.float32, torch.float32, True)),
+        (slot_head, (16, True, True, True)),
+    ],
 )
 def test_every_kernel_passes_its_own_trial(module, form):
-    assert backends.agrees_with_twin(module._trial, DEVICE, *form)
+    assert backends.agrees_with_twin(module._self_test, DEVICE, *form)
 
 
 def test_a_named_backend_that_is_unavailable_is_an_error(monkeypatch):

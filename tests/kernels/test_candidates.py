@@ -10,7 +10,7 @@ from posdiff.puzzle.seams.candidates import SideCodes, seam_candidates
 from posdiff_kernels.seam_scores import IMPOSSIBLE
 
 DEVICE = default_device()
-SIZES, ROTATIONS = (70, 1, 3, 18, 2), (False, False, False, True, True)
+SIZES, ROTATIONS = (70, 1, 3, 35, 2), (False, False, False, True, True)
 
 
 def random_codes(total, size):
@@ -24,8 +24,8 @@ def every_logit(codes, packing):
     query, key, gain, bias = (part.flatten(0, 1).double() for part in codes)
     fits = bias[:, None] - gain[:, None] * ((query @ key.T).clamp(min=0) + 0.05).log()
     side = torch.arange(len(query), device=DEVICE)
-    own_set, turns = packing.set_of[side // 4], packing.spread(ROTATIONS)[side // 4]
-    meet = (own_set[:, None] == own_set) & (turns[:, None] | ((side[:, None] + 2) % 4 == side % 4))
+    set_index, turns = packing.set_of[side // 4], packing.spread(ROTATIONS)[side // 4]
+    meet = (set_index[:, None] == set_index) & (turns[:, None] | ((side[:, None] + 2) % 4 == side % 4))
     return (fits + fits.T).where(side[:, None] // 4 != side // 4, IMPOSSIBLE).where(meet, -torch.inf)
 
 

@@ -18,7 +18,8 @@ FORMS = [
     ("float32", 128, 128, False),  # its layer on BART-large
     ("float32", 32, 32, False),  # the seam and precedence denoisers
     ("bfloat16", 32, 32, False),
-    ("bfloat16", 64, 64, False),  # tuned language-model layers
+    ("bfloat16", 64, 64, False),  # slot diffusion from `small` up, and tuned language-model layers
+    ("float32", 64, 64, False),  # and in fp32
     ("bfloat16", 144, 144, True),  # the benchmarks' whole last layer
 ]
 SCRIPT = """
@@ -27,6 +28,11 @@ from posdiff_kernels.offline import *
 card = int(sys.argv[1])
 rows = [("ddim", usage._asdict()) for usage in compile_ddim(card)]
 rows += [(f"{keep} mates", usage._asdict()) for keep in (16, 48) for usage in compile_seams(card, keep)]
+rows += [(f"{keep} mates", usage._asdict()) for keep in (96, 192) for usage in compile_seams(card, keep, False)]
+for form in (True, False, False), (True, True, False), (False, False, True):  # bias, looks and values
+    rows += [(f"slot head {form}", usage._asdict()) for usage in compile_slot_head(card, *form)]
+for dtype, width in (torch.bfloat16, 768), (torch.float32, 2048):
+    rows += [(f"norm {dtype} {width}", usage._asdict()) for usage in compile_norm(card, dtype, width)]
 for dtype, head, value, fused in json.loads(sys.argv[2]):
     usages = compile_attention(card, getattr(torch, dtype), head, value, fused, fused)
     rows += [(f"{dtype} {head} {value}", usage._asdict()) for usage in usages]
@@ -43,9 +49,9 @@ def test_kernels_compile_use_tensor_cores_and_do_not_spill():
     faults = []
     for card, compiler in compilers.items():
         limit, rows = json.loads(compiler.communicate()[0])
-        assert len(rows) == 2 + 2 * 6 + 5 * len(FORMS)
+        assert len({usage["kernel"] for _, usage in rows}) == 17
         for form, usage in rows:
-            multiplies = usage["kernel"].startswith(("forward", "backward", "candidates"))
+            multiplies = usage["kernel"].startswith(("forward", "backward", "candidates", "dual", "mix", "gradient"))
             if usage["spilled_bytes"] or usage["shared_bytes"] > limit or usage["tensor_cores"] != multiplies:
                 faults.append(f"sm_{card} {form} {usage}")
     assert not faults, "\n".join(faults)

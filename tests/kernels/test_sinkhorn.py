@@ -11,9 +11,12 @@ from posdiff_kernels.seam_scores import IMPOSSIBLE
 DEVICE = default_device()
 
 
-@pytest.mark.parametrize(("keep", "rounds"), [(16, 4), (48, 1), (3, 2)])
+@pytest.mark.parametrize(
+    ("keep", "rounds", "sides_of_a_program"), [(16, 4, 160), (48, 1, 160), (3, 2, 160), (48, 3, 64)]
+)
 @pytest.mark.parametrize("warm", [False, True])
-def test_kernel_matches_its_twin_in_fp64_with_gradients(keep, rounds, warm):
+def test_kernel_matches_its_twin_in_fp64_with_gradients(monkeypatch, keep, rounds, sides_of_a_program, warm):
+    monkeypatch.setattr("posdiff_kernels.sinkhorn._SIDES_OF_A_PROGRAM", sides_of_a_program)
     packing = Packing((40, 1, 7), DEVICE)
     spans = zip(packing.offsets, packing.sizes, strict=False)
     mates = torch.cat([4 * first + torch.randint(4 * size, (4 * size, keep)) for first, size in spans]).to(DEVICE)

@@ -12,7 +12,7 @@ from posdiff import InputError
 from posdiff.config.loading import as_yaml, load_run_config
 from posdiff.nn.backbones import TimmConfig
 from posdiff.sequence.encoders.tuned import TextConfig
-from posdiff.training.preparation import pinned_encoder
+from posdiff.training.preparation import encoder_with_revisions
 
 
 def read_with(folder, **settings):
@@ -57,7 +57,7 @@ def test_a_run_keeps_the_revisions_that_it_began_with(hub, corpus, tmp_path):
     config = load_run_config(
         ["story/cpu", "encoder.image.model=hf-hub:me/images", "encoder.text.model=me/text", f"out={tmp_path}"]
     )
-    begun = pinned_encoder(config, resuming=False)
+    begun = encoder_with_revisions(config, resuming=False)
     assert [begun.image.revision, begun.text.revision] == commits
     (tmp_path / "config.yaml").write_text(as_yaml(config.model_copy(update={"encoder": begun})))
 
@@ -65,7 +65,23 @@ def test_a_run_keeps_the_revisions_that_it_began_with(hub, corpus, tmp_path):
     safetensors.torch.save_file({name: 0 * one for name, one in weights.items()}, images / "model.safetensors")
     (text / "README.md").write_text("News.")
     moved = [hub.upload("me/images", images), hub.upload("me/text", text)]
-    afresh = pinned_encoder(config, resuming=False)
+    afresh = encoder_with_revisions(config, resuming=False)
     assert [afresh.image.revision, afresh.text.revision] == moved != commits
-    assert pinned_encoder(config, resuming=True) == begun
+    assert encoder_with_revisions(config, resuming=True) == begun
     assert torch.equal(begun.image.create(pretrained=True).conv_stem.weight, weights["conv_stem.weight"])
+
+
+@pytest.mark.parametrize("has_bars", [True, False])
+def test_loading_a_language_model_leaves_transformers_logging_as_it_was(corpus, has_bars):
+    from huggingface_hub.utils import are_progress_bars_disabled
+    from transformers import logging
+
+    def state():
+        return logging.get_verbosity(), logging.is_progress_bar_enabled(), are_progress_bars_disabled()
+
+    model = str(corpus.language_model())
+    logging.set_verbosity_warning()
+    (logging.enable_progress_bar if has_bars else logging.disable_progress_bar)()
+    before = state()
+    TextConfig(model=model).build("torch").language_model.states(["first the cat ."])
+    assert state() == before

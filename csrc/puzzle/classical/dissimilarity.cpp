@@ -46,11 +46,11 @@ SideTable tabulate(const Puzzle& puzzle, Pixels pixels, MakeMeasure make_measure
 
 template <class Penalty>
 SideTable prediction_error(const Puzzle& puzzle, Pixels pixels, Penalty penalty) {
-  return tabulate(puzzle, pixels, [&](const Border& own) {
+  return tabulate(puzzle, pixels, [&](const Border& border) {
     return [&](const Border& mate) {
       float sum = 0;
-      for (int i = 0; i < 3 * own.length; ++i)
-        sum += penalty(std::abs(own.outer[i] + own.slope[i] - mate.facing[i]));
+      for (int i = 0; i < 3 * border.length; ++i)
+        sum += penalty(std::abs(border.outer[i] + border.slope[i] - mate.facing[i]));
       return sum;
     };
   });
@@ -111,13 +111,13 @@ SideTable prediction_lpq(const Puzzle& puzzle, Pixels pixels) {
 }
 
 SideTable mahalanobis_gradient(const Puzzle& puzzle, Pixels pixels) {
-  SideTable table = tabulate(puzzle, pixels, [](const Border& own) {
-    return [&own, fit = fit_gradients(own)](const Border& mate) {
+  SideTable table = tabulate(puzzle, pixels, [](const Border& border) {
+    return [&border, fit = fit_gradients(border)](const Border& mate) {
       double sum = 0;
-      for (int i = 0; i < own.length; ++i) {
+      for (int i = 0; i < border.length; ++i) {
         Colour error;
         for (int a = 0; a < 3; ++a) {
-          error[a] = mate.facing[a * own.length + i] - own.outer[a * own.length + i] - fit.mean[a];
+          error[a] = mate.facing[a * border.length + i] - border.outer[a * border.length + i] - fit.mean[a];
         }
         double squared = 0;
         for (int a = 0; a < 3; ++a) {

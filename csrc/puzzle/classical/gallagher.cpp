@@ -99,13 +99,13 @@ Board place_gallagher(const Puzzle& puzzle, const SideTable& dissimilarity) {
     return (closest[a].ratio(dissimilarity(a, b)) + closest[b].ratio(dissimilarity(a, b))) / 2;
   };
 
-  std::vector<std::tuple<float, int, int>> edges, own;
+  std::vector<std::tuple<float, int, int>> edges, of_side;
   for (int side = 0; side < dissimilarity.sides(); ++side) {
-    own.clear();
-    dissimilarity.each_mate(side, [&](int mate) { own.emplace_back(ratio(side, mate), side, mate); });
-    const auto end = own.begin() + std::min(kEdgesPerSide, own.size());
-    std::partial_sort(own.begin(), end, own.end());
-    edges.insert(edges.end(), own.begin(), end);
+    of_side.clear();
+    dissimilarity.each_mate(side, [&](int mate) { of_side.emplace_back(ratio(side, mate), side, mate); });
+    const auto end = of_side.begin() + std::min(kEdgesPerSide, of_side.size());
+    std::partial_sort(of_side.begin(), end, of_side.end());
+    edges.insert(edges.end(), of_side.begin(), end);
   }
   std::sort(edges.begin(), edges.end());
   Forest forest(puzzle.pieces);

@@ -1,5 +1,7 @@
 """Attention within packed sets."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,25 +9,50 @@ from torch import Tensor
 from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.nn.ops import native
-from posdiff.nn.ops.backends import TRIAL_SIZES, uses_triton, with_gradients
+from posdiff.nn.ops.backends import SELF_TEST_SIZES, uses_triton, with_gradients
 from posdiff.nn.ragged import Packing
-from posdiff_kernels.tiling import tile_table
+from posdiff_kernels.tiling import padded_tile_table, tile_table
 
 _SMALLEST_IN_BF16 = 64
 _LARGEST_UNFUSED = 1024
 
 
+class Tiles(NamedTuple):
+    """A packing as the kernel reads it. Unlike a `Packing`, it can be the input of a CUDA graph."""
+
+    table: Tensor
+    set_of: Tensor
+
+
+def for_graphs(packing: Packing, backend: Backend, dtype: torch.dtype, heads: int, head_size: int) -> Packing | Tiles:
+    """Tiles whose shapes follow from the counts of rows and of sets, if the kernel is to run."""
+    if not _fuses(backend, packing.device, dtype, heads, head_size, head_size, False, False):
+        return packing
+    return Tiles(packing.table(padded_tile_table), packing.set_of)
+
+
 def attend(
-    q: Tensor, k: Tensor, v: Tensor, packing: Packing, backend: Backend, skip: Tensor | None = None, gelu: bool = False
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    packing: Packing | Tiles,
+    backend: Backend,
+    skip: Tensor | None = None,
+    gelu: bool = False,
 ) -> Tensor:
     """Attention within each set, plus `skip`, then GELU if asked. Tensors are [total, heads, size]."""
-    fuses = _fuses
+    form = backend, q.device, q.dtype, q.shape[1], q.shape[2], v.shape[2], skip is not None, gelu
     if torch.compiler.is_compiling():
-        from posdiff.nn.ops.compiling import fuses
-    if fuses(backend, q.device, q.dtype, q.shape[1], q.shape[2], v.shape[2], skip is not None, gelu):
+        from posdiff.nn.ops.compiling import at_compile_time
+
+        fuses = at_compile_time(_fuses, *form)
+    else:
+        fuses = _fuses(*form)
+    if fuses or isinstance(packing, Tiles):
         from posdiff_kernels.attention import attention
 
-        return attention(q, k, v, packing.table(tile_table), packing.set_of, skip, gelu)
+        table = packing.table if isinstance(packing, Tiles) else packing.table(tile_table)
+        return attention(q, k, v, table, packing.set_of, skip, gelu)
     out = (native.attend if backend == "auto" and native.can_attend(q, k, v) else _twin)(q, k, v, packing)
     if skip is not None:
         out = out + skip
@@ -38,13 +65,13 @@ def chosen_backend(device: torch.device) -> str:
 
 
 def _fuses(backend: Backend, device: torch.device, dtype: torch.dtype, *form: int) -> bool:
-    fuses = uses_triton(backend, device, _trial, dtype, *form)
+    fuses = uses_triton(backend, device, _self_test, dtype, *form)
     if fuses and device.type == "cpu" and dtype == torch.bfloat16:
         raise InputError("Triton's interpreter gets bf16 wrong; set train.precision=fp32")
     return fuses
 
 
-def _trial(
+def _self_test(
     backend: Backend,
     device: torch.device,
     dtype: torch.dtype,
@@ -54,7 +81,7 @@ def _trial(
     skip: bool,
     gelu: bool,
 ) -> list[Tensor]:
-    packing, generator = Packing(TRIAL_SIZES, device), torch.Generator().manual_seed(0)
+    packing, generator = Packing(SELF_TEST_SIZES, device), torch.Generator().manual_seed(0)
     q, k, v, added = (
         torch.randn(packing.total, heads, size, generator=generator).to(device, dtype).requires_grad_()
         for size in (head_size, head_size, value_size, value_size)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from posdiff.core.backend import Backend
-from posdiff.nn.ops.backends import TRIAL_SIZES, uses_triton
+from posdiff.nn.ops.backends import SELF_TEST_SIZES, uses_triton
 from posdiff.nn.ragged import Packing
 
 
@@ -13,7 +13,7 @@ def ddim_step(
     predicts_noise: bool, eta: float = 0.0, noise: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """x at `t_next`, where -1 is the clean end."""
-    if uses_triton(backend, x_t.device, _trial):
+    if uses_triton(backend, x_t.device, _self_test):
         from posdiff_kernels.ddim import ddim_step
 
         return ddim_step(x_t, prediction, alpha_bars, t, t_next, set_of, predicts_noise, eta, noise)
@@ -31,8 +31,8 @@ def ddim_step(
     return out if noise is None else out.addcmul_(sigma, noise)
 
 
-def _trial(backend: Backend, device: torch.device) -> list[Tensor]:
-    packing, generator = Packing(TRIAL_SIZES, device), torch.Generator().manual_seed(0)
+def _self_test(backend: Backend, device: torch.device) -> list[Tensor]:
+    packing, generator = Packing(SELF_TEST_SIZES, device), torch.Generator().manual_seed(0)
     x_t, prediction, noise = torch.randn(3, packing.total, 2, generator=generator).to(device)
     t, alpha_bars = torch.arange(len(packing), device=device), torch.linspace(0.9, 0.1, len(packing), device=device)
     return [

@@ -10,19 +10,19 @@
 
 namespace posdiff {
 
-constexpr double kBetter = 1e-3;  // a smaller difference in merit is rounding
+constexpr double kBetter = 1e-3;  // a smaller difference in fitness is rounding
 
 // All are row-major.
 struct Evidence {
   const int64_t* mates;  // [4 * pieces, per_side]: each side's likeliest
   const float* gains;    // likewise. A seam that is not listed gains 0.
   int per_side;
-  float toll;           // charged for every seam, so that a piece gains nothing by moving into a hole
+  float seam_cost;      // charged for every seam, so that a piece gains nothing by moving into a hole
   const float* frame;   // [4 * pieces]: a side's gain for facing the frame. May be null.
   const float* places;  // [pieces, rows + cols]: a piece's gain in each row, and column. May be null.
 };
 
-class Merit {
+class Fitness {
  public:
   struct Seam {
     int mate;
@@ -30,7 +30,7 @@ class Merit {
   };
 
   // Makes the seams symmetric, and sorts each side's list by mate.
-  Merit(const Puzzle& puzzle, const Evidence& evidence)
+  Fitness(const Puzzle& puzzle, const Evidence& evidence)
       : rows_(puzzle.rows), cols_(puzzle.cols), evidence_(evidence), lists_(4 * puzzle.pieces) {
     for (int side = 0; side < 4 * puzzle.pieces; ++side) {
       for (int k = side * evidence.per_side; k < (side + 1) * evidence.per_side; ++k) {
@@ -46,16 +46,16 @@ class Merit {
                 [](Seam a, Seam b) { return a.mate != b.mate ? a.mate < b.mate : a.gain > b.gain; });
       list.erase(std::unique(list.begin(), list.end(), [](Seam a, Seam b) { return a.mate == b.mate; }),
                  list.end());
-      add_tickets(list);
+      add_draws(list);
     }
     if (puzzle.pieces <= kMostTabulated) tabulate();
   }
 
   const std::vector<Seam>& seams_of(int side) const { return lists_[side]; }
   // Given random bits: a mate of the side, with a chance in proportion to exp(gain / 2). Or kEmpty.
-  int drawn_mate(int side, uint32_t bits) const { return tickets_[side * kTickets + bits % kTickets]; }
+  int drawn_mate(int side, uint32_t bits) const { return draws_[side * kDraws + bits % kDraws]; }
   float top_gain() const { return top_gain_; }
-  float toll() const { return evidence_.toll; }
+  float seam_cost() const { return evidence_.seam_cost; }
   bool knows_places() const { return evidence_.frame || evidence_.places; }
 
   float gain(int side, int mate) const {
@@ -66,7 +66,7 @@ class Merit {
     return found != list.end() && found->mate == mate ? found->gain : 0;
   }
 
-  float of_seam(int side, int mate) const { return gain(side, mate) - toll(); }
+  float of_seam(int side, int mate) const { return gain(side, mate) - seam_cost(); }
 
   // Of a pose in a column (axis 0, as the direction to the right) or in a row (axis 1).
   float of_line(int pose, int axis, int line) const {
@@ -93,18 +93,18 @@ class Merit {
   }
 
  private:
-  static constexpr int kTickets = 32, kMostTabulated = 512;
+  static constexpr int kDraws = 32, kMostTabulated = 512;
 
-  void add_tickets(const std::vector<Seam>& list) {
+  void add_draws(const std::vector<Seam>& list) {
     const auto weight = [&](Seam seam) { return std::exp((seam.gain - top_gain_) / 2.0); };
     double total = 0, reached = 0;
     for (Seam seam : list) total += weight(seam);
-    const size_t first = tickets_.size();
+    const size_t first = draws_.size();
     for (Seam seam : list) {
       reached += weight(seam);
-      if (total > 0) tickets_.resize(first + std::lround(kTickets * reached / total), seam.mate);
+      if (total > 0) draws_.resize(first + std::lround(kDraws * reached / total), seam.mate);
     }
-    tickets_.resize(first + kTickets, kEmpty);
+    draws_.resize(first + kDraws, kEmpty);
   }
 
   void tabulate() {
@@ -117,7 +117,7 @@ class Merit {
   int rows_, cols_;
   Evidence evidence_;
   std::vector<std::vector<Seam>> lists_;
-  std::vector<int> tickets_;
+  std::vector<int> draws_;
   std::vector<float> table_;  // [sides, sides], for a small puzzle
   float top_gain_ = 0;
 };
