@@ -1,12 +1,14 @@
-"""The files in a tar, by the sample that each belongs to. Other tools name and order them in many ways."""
+"""The files in a tar, by the sample that each belongs to. Other tools name and order them in many ways.
+
+WebDataset's reader takes a cut tar for a short one, needs a sample's files in a row, and cuts names at the first dot.
+"""
 
 import re
 import shutil
 import tarfile
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import IO, NamedTuple, cast
 
 from posdiff.core.limits import MAX_RECORD_BYTES, check_limit
@@ -22,15 +24,15 @@ class Member(NamedTuple):
     size: int
 
 
-@contextmanager
-def uncompressed(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """So that members can be read in any order."""
+def uncompressed(file: IO[bytes]) -> IO[bytes]:
+    """The file itself, or a temporary one, so that members can be read in any order."""
     file.seek(0)
-    with tarfile.open(fileobj=file) as archive, tempfile.TemporaryFile() as plain:
-        if archive.fileobj is not file:
-            archive.fileobj.seek(0)
-            shutil.copyfileobj(cast(IO[bytes], archive.fileobj), plain)
-        yield file if archive.fileobj is file else plain
+    with tarfile.open(fileobj=file) as archive:
+        if archive.fileobj is file:
+            return file
+        archive.fileobj.seek(0)
+        shutil.copyfileobj(cast(IO[bytes], archive.fileobj), plain := tempfile.TemporaryFile())  # noqa: SIM115
+        return plain
 
 
 def members(file: IO[bytes], location: str) -> list[Member]:
@@ -66,9 +68,9 @@ def keys_and_fields(names: Sequence[str]) -> dict[str, tuple[str, str]]:
     key that a file with a plain ending has (0.json).
     """
     cuts = {name: _cuts(name) for name in names}
-    uses = Counter(field for own in cuts.values() for _, field in own)
+    uses = Counter(field for options in cuts.values() for _, field in options)
     plain = defaultdict(set)
-    for key, ending in (own[-1] for own in cuts.values()):
+    for key, ending in (options[-1] for options in cuts.values()):
         plain[key].add(ending.lower())
 
     def is_field(key: str, field: str) -> bool:
@@ -76,7 +78,7 @@ def keys_and_fields(names: Sequence[str]) -> dict[str, tuple[str, str]]:
             return key in plain or uses[field] > 1
         return bool(plain.get(key, set()).difference(IMAGE_ENDINGS))  # a story's 0.jpg, beside its json
 
-    return {name: next((cut for cut in own if is_field(*cut)), own[-1]) for name, own in cuts.items()}
+    return {name: next((cut for cut in options if is_field(*cut)), options[-1]) for name, options in cuts.items()}
 
 
 def by_sample(files: Sequence[Member], keys: dict[str, tuple[str, str]]) -> list[list[Member]]:

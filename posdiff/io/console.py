@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from posdiff.core.errors import without_secrets
+from posdiff.io import pulse
 
 T = TypeVar("T")
 
@@ -22,6 +23,15 @@ SECONDS_BETWEEN_LINES = 15
 log = logging.getLogger("posdiff")
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _bar_showing = False
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    """On the logger, so that it also covers a library user's own handlers."""
+    record.msg, record.args = without_secrets(record.getMessage()), None
+    return True
+
+
+log.addFilter(_hide_secrets)
 
 
 def printable(text: str) -> str:
@@ -34,7 +44,7 @@ def printable(text: str) -> str:
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        _console.print(prefix + printable(without_secrets(record.getMessage())))
+        _console.print(prefix + printable(record.getMessage()))
 
 
 def show_notes() -> None:
@@ -60,8 +70,13 @@ def progress(label: str, total: int | None, done: int = 0) -> Iterator[Callable[
     with Progress(*columns, console=_console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(label, total=total, completed=done, detail="")
         _bar_showing = True
+
+        def update(done: int, detail: str) -> None:
+            pulse.beat()
+            bar.update(task, completed=done, detail=detail)
+
         try:
-            yield lambda done, detail: bar.update(task, completed=done, detail=detail)
+            yield update
         finally:
             _bar_showing = False
 
@@ -71,6 +86,7 @@ def _line_printer(label: str, total: int | None) -> Callable[[int, str], None]:
 
     def update(done: int, detail: str) -> None:
         nonlocal last
+        pulse.beat()
         if time.monotonic() - last >= SECONDS_BETWEEN_LINES and total != 1:
             last = time.monotonic()
             log.info(f"{label} {done}{'' if total is None else f'/{total}'} {detail}".rstrip())

@@ -1,12 +1,13 @@
 """The bytes at a location: a path, a URL or a `pipe:` command."""
 
+import os
 import re
 import subprocess
 import tempfile
 from typing import IO
 
-from posdiff.core.errors import InputError, first_line
-from posdiff.io.remote import download
+from posdiff.core.errors import InputError, first_line, without_secrets
+from posdiff.io.remote import download, remote_version
 
 
 def is_url(location: str) -> bool:
@@ -28,23 +29,38 @@ def inside(folder: str, name: str) -> str:
     return f"{address.rstrip('/')}/{name}{query}"
 
 
-def fetch(location: str) -> IO[bytes]:
-    """A seekable file. Remote data arrives whole first, so that it can be checked before it is used."""
+def fetch(location: str, span: range | None = None) -> IO[bytes]:
+    """A seekable file, with at least the bytes of `span` in their places. Remote data arrives before it is used."""
+    return fetch_with_version(location, span)[0]
+
+
+def fetch_with_version(location: str, span: range | None = None) -> tuple[IO[bytes], str | None]:
     if is_local(location):
         try:
-            return open(location, "rb")
+            return open(location, "rb"), version_of(location)
         except OSError as error:
             raise InputError(f"cannot read {location}: {first_line(error)}") from error
-    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file, version = tempfile.TemporaryFile(), None  # noqa: SIM115
     try:
-        (download if is_url(location) else _run_pipe)(location, file)
+        if is_url(location):
+            version = download(location, file, span)
+        else:
+            _run_pipe(location, file)
     except BaseException:
         file.close()
         raise
     file.seek(0)
-    return file
+    return file, version
+
+
+def version_of(location: str) -> str | None:
+    """What changes whenever the bytes do, if anything is known to."""
+    if not is_local(location):
+        return remote_version(location) if is_url(location) else None
+    status = os.stat(location)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _run_pipe(location: str, file: IO[bytes]) -> None:
     if status := subprocess.run(location.removeprefix("pipe:"), shell=True, stdout=file, check=False).returncode:
-        raise InputError(f"{location} ended with status {status}")
+        raise InputError(f"the command of {without_secrets(location)} ended with status {status}")

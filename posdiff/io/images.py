@@ -28,27 +28,19 @@ _UPRIGHTING = {
 }  # fmt: skip
 
 
-def open_image(source: Path | bytes, name: str | None = None) -> Image.Image:
-    """RGB, or RGBA if the file has transparency, turned as its EXIF says."""
-    with _opened(source, name or str(source)) as image:
+def open_image(source: Path | bytes, name: str | None = None, least_side: int | None = None) -> Image.Image:
+    """RGB, or RGBA if the file has transparency, turned as its EXIF says.
+
+    With `least_side`, a JPEG is decoded at a half, a quarter or an eighth, if both sides then keep so many px.
+    """
+    with opened(source, name or str(source)) as image:
+        if least_side:
+            image.draft(None, (least_side, least_side))
         return eight_bit(image)
 
 
-def open_parts(paths: Sequence[Path]) -> list[Image.Image]:
-    """As `open_image`, for parts of one picture: if their values have no fixed range, they share one."""
-    images, white, pixels = [], 0, 0
-    for path in paths:
-        with _opened(path, str(path)) as image:
-            check_limit(pixels := pixels + image.width * image.height, MAX_PIXELS, "pixels, with those before it,")
-            if (frames := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
-                log.warning(f"{path} has {frames} frames, and only the first is read")
-            white = max(white, own := _white_level(image))
-            images.append(image.copy() if own else eight_bit(image))
-    return [image if image.mode in ("RGB", "RGBA") else eight_bit(image, white) for image in images]
-
-
 @contextmanager
-def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
+def opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -63,7 +55,7 @@ def _opened(source: Path | bytes, name: str) -> Iterator[Image.Image]:
         raise InputError(f"cannot read the image {name}: {first_line(error)}") from error
 
 
-def _white_level(image: Image.Image) -> int:
+def white_level(image: Image.Image) -> int:
     """Of wide integers and floats, which Pillow's own conversion would clip at 255. 0 for any other."""
     if not (image.mode.startswith("I") or image.mode == "F"):
         return 0
@@ -74,12 +66,12 @@ def _white_level(image: Image.Image) -> int:
     raise InputError(f"its values run from {values.min()} to {values.max()}, which is no known range")
 
 
-def eight_bit(image: Image.Image, white: int = 0) -> Image.Image:
+def eight_bit(image: Image.Image) -> Image.Image:
     image.load()
     # ImageOps.exif_transpose also writes the EXIF back, which fails on any tag of the wrong type.
     if (turn := _UPRIGHTING.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
         image = image.transpose(turn)
-    if white := white or _white_level(image):
+    if white := white_level(image):
         image = Image.fromarray((np.asarray(image) * (255 / white)).round().astype(np.uint8))
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     image.info = {}  # or its EXIF would turn it again
@@ -92,8 +84,18 @@ def opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
-def read_image(source: Path | bytes, name: str | None = None) -> Image.Image:
-    return opaque(open_image(source, name))
+def read_image(source: Path | bytes, name: str | None = None, least_side: int | None = None) -> Image.Image:
+    return opaque(open_image(source, name, least_side))
+
+
+def thumbnail(image: Image.Image, max_side: int) -> Image.Image:
+    """In place."""
+    (image := opaque(image)).thumbnail((max_side, max_side))
+    return image
+
+
+def read_thumbnail(source: Path, max_side: int) -> Image.Image:
+    return thumbnail(open_image(source, least_side=max_side), max_side)
 
 
 def ending_of(data: bytes) -> str:
@@ -101,7 +103,7 @@ def ending_of(data: bytes) -> str:
     return "jpg" if kind in ("jpeg", "mpo") else kind
 
 
-def record_image(record: Mapping[str, Any]) -> Image.Image:
+def record_image(record: Mapping[str, Any], least_side: int | None = None) -> Image.Image:
     fields = [name for name in record if name.rpartition(".")[2] in IMAGE_ENDINGS]
     if wanted := record.get(IMAGE_KEY):
         keys = wanted.lower().split(";")
@@ -114,7 +116,7 @@ def record_image(record: Mapping[str, Any]) -> Image.Image:
         )
     if not fields:
         raise InputError("it has no image")
-    return read_image(record[fields[0]], f"in its field '{fields[0]}'")
+    return read_image(record[fields[0]], f"in its field '{fields[0]}'", least_side)
 
 
 def encode_image(image: Image.Image, ending: str, quality: int = 95) -> bytes:
@@ -135,8 +137,8 @@ def write_image(image: Image.Image, target: Path) -> None:
         (image if lossless else opaque(image)).save(staging, lossless=True, quality=95)
 
 
-def find_images(folder: Path) -> list[Path]:
-    """All images below a folder, in natural order, without hidden files and archive litter."""
+def find_images(folder: Path, beside: Sequence[str] = ()) -> list[Path]:
+    """All images below a folder, in natural order, without hidden files. Other endings than `beside` get a warning."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder" if folder.exists() else f"the folder {folder} does not exist")
 
@@ -154,7 +156,7 @@ def find_images(folder: Path) -> list[Path]:
         for path in (Path(parent, name) for name in files if not name.startswith(".")):
             if path.suffix.lower()[1:] in IMAGE_ENDINGS:
                 found.append(path)
-            else:
+            elif path.suffix.lower() not in beside:
                 others[path.suffix.lower() or "without an ending"] += 1
     if others:
         counts = ", ".join(f"{count} {ending}" for ending, count in others.most_common())

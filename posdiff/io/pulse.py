@@ -1,11 +1,9 @@
-"""Signs of life, for training's watchdog. Loader workers are forked, and so share the count."""
+"""Signs of progress, for training's watchdog. Loader workers are forked, and so share the count."""
 
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 
 _beats = memoryview(mmap.mmap(-1, 8)).cast("Q")
-_slow_phases = 0
 
 
 def beat() -> None:
@@ -13,18 +11,11 @@ def beat() -> None:
 
 
 def count() -> int:
-    if _slow_phases:
-        beat()
     return _beats[0]
 
 
-@contextmanager
-def slow_phase() -> Iterator[None]:
-    """Work that may rightly take hours with nothing to report."""
-    global _slow_phases
-    _slow_phases += 1
-    try:
-        yield
-    finally:
-        _slow_phases -= 1
+def pause(seconds: float) -> None:
+    """A wait of known length is no hang."""
+    for left in range(int(seconds), -1, -1):
+        time.sleep(1 if left else seconds % 1)
         beat()

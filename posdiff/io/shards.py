@@ -22,6 +22,7 @@ class Shard(NamedTuple):
     samples: int
     bytes: int
     sha256: str
+    has_index: bool = False  # beside it
 
 
 def write_shard(path: Path, records: Iterable[Record]) -> Shard:
@@ -44,12 +45,17 @@ class _Manifest(_Versioned):
     task: str
     samples: int = 0
     dropped: Mapping[str, int] = {}
-    shards: Sequence[Annotated[Shard, PlainSerializer(Shard._asdict)]]
+    shards: Sequence[
+        Annotated[Shard, PlainSerializer(lambda shard: dict(zip(Shard._fields[:-1], shard, strict=False)))]
+    ]
+    indexed: bool = False
 
 
 def write_manifest(folder: Path, task: str, shards: Sequence[Shard], dropped: Mapping[str, int]) -> None:
     samples = sum(shard.samples for shard in shards)
-    manifest = _Manifest(format_version=FORMAT_VERSION, task=task, samples=samples, dropped=dropped, shards=shards)
+    manifest = _Manifest(
+        format_version=FORMAT_VERSION, task=task, samples=samples, dropped=dropped, shards=shards, indexed=True
+    )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
@@ -66,7 +72,9 @@ def parse_manifest(data: bytes, folder: str) -> tuple[str, list[Shard]]:
     for shard in manifest.shards:
         if Path(shard.location).name != shard.location or not shard.sha256.isalnum() or shard.samples < 0:
             raise InputError(f"{name} has a bad entry for {shard.location!r}")
-    return manifest.task, [shard._replace(location=inside(folder, shard.location)) for shard in manifest.shards]
+    return manifest.task, [
+        shard._replace(location=inside(folder, shard.location), has_index=manifest.indexed) for shard in manifest.shards
+    ]
 
 
 def metadata(record: Record) -> dict[str, Any]:

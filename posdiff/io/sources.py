@@ -2,22 +2,25 @@
 
 import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import accumulate
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
+import numpy as np
 from braceexpand import braceexpand
 
-from posdiff.core.errors import InputError
+from posdiff.core.errors import InputError, lacks_its_secret, without_secrets
+from posdiff.core.sets import Ints
 from posdiff.core.task import Record
 from posdiff.io import bundled
 from posdiff.io.console import tracked
 from posdiff.io.fetch import fetch, inside, is_local, is_url, split_query
 from posdiff.io.images import IMAGE_KEY
-from posdiff.io.records import check_size, index_shard, read_shard
+from posdiff.io.index import ENDING as INDEX_ENDING
+from posdiff.io.records import check_size, describe_shard, read_shard, sample_readers
 from posdiff.io.remote import matching
 from posdiff.io.shards import MANIFEST, Shard, parse_manifest
 
@@ -31,9 +34,14 @@ class Source:
     features: Mapping[str, tuple[Shard, ...]] = field(default_factory=dict)  # twins of `shards`, by key
     task: str | None = None  # that a manifest names
     image_key: str | None = None
+    named: tuple[int, ...] = ()  # how many of the shards each of the user's names stands for
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.array([shard.samples for shard in self.shards], np.int64)
 
     def __len__(self) -> int:
-        return sum(shard.samples for shard in self.shards)
+        return int(self.sizes.sum())
 
     def first(self, samples: int | None) -> "Source":
         """The shards that hold the first so many samples. Call it before attaching features."""
@@ -41,15 +49,30 @@ class Source:
         kept = sum(samples is None or start < samples for start in starts)
         return replace(self, shards=self.shards[:kept], features={})
 
-    def read(self, index: int) -> Iterator[Record]:
-        twins = [read_shard(shards[index]) for shards in self.features.values()]
-        for record, *cached in zip(read_shard(self.shards[index]), *twins, strict=True):
-            features = {key: twin["safetensors"] for key, twin in zip(self.features, cached, strict=True)}
-            yield record | {CACHED: features, IMAGE_KEY: self.image_key}
+    def by_name(self) -> "list[Source]":
+        spans = [slice(*ends) for ends in pairwise(accumulate(self.named, initial=0))]
+        return [
+            replace(self, shards=self.shards[span], features={key: twins[span] for key, twins in self.features.items()})
+            for span in spans
+        ]
+
+    def read(self, number: int) -> Iterator[Record]:
+        return map(self._joined, *(read_shard(shards[number]) for shards in (self.shards, *self.features.values())))
+
+    def readers(self, number: int, run: range) -> list[Callable[[], Record]]:
+        """As `sample_readers`."""
+        in_step = zip(
+            *(sample_readers(shards[number], run) for shards in (self.shards, *self.features.values())), strict=True
+        )
+        return [lambda reads=reads: self._joined(*(read() for read in reads)) for reads in in_step]  # type: ignore[misc]
+
+    def _joined(self, record: Record, *twins: Record) -> Record:
+        features = {key: twin["safetensors"] for key, twin in zip(self.features, twins, strict=True)}
+        return record | {CACHED: features, IMAGE_KEY: self.image_key}
 
     def __iter__(self) -> Iterator[Record]:
-        for index in range(len(self.shards)):
-            yield from self.read(index)
+        for number in range(len(self.shards)):
+            yield from self.read(number)
 
 
 def open_source(
@@ -78,32 +101,37 @@ def open_source(
             return [next((shard for shard in manifest(folder) if shard.location == location), location)]
         return [location]
 
-    entries = [entry for name in names for location in _locations(name, allow_pipe) for entry in describe(location)]
+    by_name = [[entry for location in _locations(name, allow_pipe) for entry in describe(location)] for name in names]
+    entries = [entry for of_name in by_name for entry in of_name]
     unknown = [entry for entry in entries if isinstance(entry, str)]
     with ThreadPool(8) as pool:  # unlike an executor, it is not waited for after Ctrl-C
         indexed = dict(
-            zip(unknown, tracked(pool.imap(index_shard, unknown), "indexing shards", len(unknown)), strict=True)
+            zip(unknown, tracked(pool.imap(describe_shard, unknown), "indexing shards", len(unknown)), strict=True)
         )
     shards = tuple(indexed[entry] if isinstance(entry, str) else entry for entry in entries)
-    source = Source(shards, task=next(iter(tasks), None), image_key=image_key)
+    source = Source(shards, task=next(iter(tasks), None), image_key=image_key, named=tuple(map(len, by_name)))
     for shard in source.shards:
         if is_local(shard.location):
             with fetch(shard.location) as file:
                 check_size(shard, file.seek(0, os.SEEK_END))
-    if len(source) == 0:
-        raise InputError(f"{', '.join(names)} holds no samples")
+    for name, part in zip(names, source.by_name(), strict=True):
+        if len(part) == 0:
+            raise InputError(f"{without_secrets(name)} holds no samples")
     return source
 
 
 def _locations(name: str, allow_pipe: bool) -> list[str]:
     if name.startswith(bundled.PREFIX):
         name = str(bundled.shards(name.removeprefix(bundled.PREFIX)))
+    shown = without_secrets(name)
+    if lacks_its_secret(name):
+        raise InputError(f"{shown} was stored without its password, signature or command; give it again in full")
     if name.startswith("pipe:") and not allow_pipe:
-        raise InputError(f"{name!r} would run a shell command; allow it with data.allow_pipe=true or --allow-pipe")
+        raise InputError(f"{shown!r} would run a shell command; allow it with data.allow_pipe=true or --allow-pipe")
     try:
         expanded = [name] if os.path.exists(name) else list(braceexpand(name, escape=False))
     except ValueError as error:
-        raise InputError(f"the braces in {name!r} do not match") from error
+        raise InputError(f"the braces in {shown!r} do not match") from error
     if is_url(name):
         return [location for url in expanded for location in _remote_files(url)]
     if not is_local(name):
@@ -114,7 +142,7 @@ def _locations(name: str, allow_pipe: bool) -> list[str]:
         if not paths:
             raise InputError(f"{pattern} does not exist; `posdiff pack` makes shards")
         if len(paths) > 1:
-            paths = [path for path in paths if os.path.basename(path) != MANIFEST]
+            paths = [path for path in paths if os.path.basename(path) != MANIFEST and not path.endswith(INDEX_ENDING)]
         locations += [str(file) for path in paths for file in _files(Path(path).absolute())]
     return locations
 

@@ -11,7 +11,7 @@ import platformdirs
 
 from posdiff.core.errors import InputError, first_line
 
-_STAGING_MARK = ".partial-"
+STAGING_MARK = ".partial-"
 _unfinished: set[Path] = set()
 
 
@@ -23,7 +23,7 @@ def cache_folder() -> Path:
 def staged(target: Path) -> Iterator[Path]:
     """Yields a path at which to make a file or folder; it becomes `target` if the block succeeds."""
     target = Path(os.path.abspath(target))
-    staging = target.with_name(f"{_STAGING_MARK}{uuid.uuid4().hex[:8]}{target.suffix}")
+    staging = target.with_name(f"{STAGING_MARK}{uuid.uuid4().hex[:8]}{target.suffix}")
     new_parents = [parent for parent in target.parents if not parent.exists()]
     _unfinished.add(staging)
     try:
@@ -64,7 +64,7 @@ def write_text(target: Path, text: str) -> None:
 
 def remove_leftovers(folder: Path) -> None:
     """Deletes what a killed writer left. Only the folder's sole writer may call this."""
-    for path in folder.glob(f"{_STAGING_MARK}*"):
+    for path in folder.glob(f"{STAGING_MARK}*"):
         _remove(path)
 
 

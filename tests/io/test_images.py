@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from posdiff import InputError
-from posdiff.io.images import find_images, read_image
+from posdiff.io.images import encode_image, find_images, read_image
 from support import picture
 
 CLEAN = Image.fromarray(picture("2x3", 16))
@@ -57,6 +57,13 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
     with pytest.raises(InputError, match=r"big\.png.*limit"):
         read_image(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:], "big.png")
+
+
+@pytest.mark.parametrize(
+    ("least_side", "size"), [(None, (800, 640)), (160, (200, 160)), (161, (400, 320)), (9, (100, 80))]
+)
+def test_a_jpeg_is_decoded_no_larger_than_is_needed(least_side, size):
+    assert read_image(encode_image(Image.new("RGB", (800, 640)), "jpg"), "a", least_side).size == size
 
 
 def test_a_cut_file_is_named():

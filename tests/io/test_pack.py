@@ -1,11 +1,12 @@
 import json
+import random
 import shutil
 import signal
 
 import pytest
 from PIL import Image
 
-from posdiff.io.pack import writer
+from posdiff.io.pack import job, writer
 from posdiff.io.shards import metadata, name_of
 from posdiff.io.sources import open_source
 from support import cli, page, succeed
@@ -73,10 +74,48 @@ def test_a_failure_leaves_nothing_behind(pictures, tmp_path, options, message):
     assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
 
 
-def test_term_leaves_nothing_behind(pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "write_manifest", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert cli("pack", "puzzle", pictures, "--out", tmp_path / "out").status == 128 + signal.SIGTERM
-    assert [path.name for path in tmp_path.iterdir()] == ["pictures"]
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_term_leaves_no_output_and_the_same_command_packs_only_what_is_left_or_has_changed(
+    pictures, tmp_path, monkeypatch
+):
+    command, run, done = ["pack", "puzzle", pictures, "--shard-samples", 2, "--out"], job.run, []
+
+    def counted(one, *arguments):
+        if (one.first, len(done)) == (6, 3):
+            signal.raise_signal(signal.SIGTERM)
+        done.append(one.first)
+        run(one, *arguments)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(writer, "usable_cores", lambda: 1)
+        patches.setattr(job, "run", counted)
+        assert cli(*command, tmp_path / "out").status == 128 + signal.SIGTERM
+        assert not (tmp_path / "out").exists()
+        page(4).save(pictures / "nested/st. jean.2.png")
+        assert "2 shard(s) were kept" in succeed(*command, tmp_path / "out").err
+    assert done == [0, 2, 4, 2, 6, 8]
+    succeed(*command, tmp_path / "unbroken")
+    assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "pictures", "unbroken"]
+
+
+def test_the_parts_of_an_array_make_what_one_command_does(pictures, tmp_path):
+    command = ["pack", "puzzle", pictures, "--shard-samples", 3, "--split", "4,1", "--out"]
+    for part in ("2/3", "0/3"):
+        assert "appears when the others are" in succeed(*command, tmp_path / "out", "--part", part).out
+    assert "train: 8 samples" in succeed(*command, tmp_path / "out", "--part", "1/3").out
+    succeed(*command, tmp_path / "whole")
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+    assert "--part takes I/N" in cli(*command, tmp_path / "other", "--part", "3/3").err
+
+
+def test_a_seed_gives_the_splits_that_it_always_has(pictures, tmp_path):
+    succeed("pack", "puzzle", pictures, "--out", tmp_path / "out", "--split", "7,3", "--seed", 5)
+    random.Random(5).shuffle(order := [f"nested/st. jean.{index}.png" for index in range(10)])
+    assert (names(tmp_path / "out/train"), names(tmp_path / "out/val")) == (order[:7], order[7:])
 
 
 def test_missing_input_and_existing_output_are_refused(pictures, tmp_path):

@@ -34,6 +34,12 @@ def test_a_hugging_face_image_column_is_found():
     assert packed(parquet(label=[0, 1, 2], image=images)) == ["a.png", "a.png (2)", "data.parquet:3"]
 
 
+def test_a_first_picture_that_is_null_is_one_bad_row():
+    file = parquet(label=[0, 1, 2, 3], image=[None, *({"bytes": data, "path": None} for data in PAGES)])
+    assert "data.parquet, row 1" in cli("pack", "puzzle", file, "--out", "out").err
+    assert packed(file, "--skip-bad") == [f"data.parquet:{row}" for row in (2, 3, 4)]
+
+
 def test_a_choice_of_columns_is_asked_for():
     file = parquet(mask=PAGES[::-1], photo=PAGES)
     assert "--column, one of mask, photo" in cli("pack", "puzzle", file, "--out", "out").err

@@ -1,21 +1,21 @@
+import os
 import shutil
 import time
 from contextlib import closing
 from email.utils import formatdate
-from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import unquote
 
 import pytest
 
 from posdiff import InputError
 from posdiff.config.loading import load_run_config
-from posdiff.io import remote
+from posdiff.core.errors import without_secrets
+from posdiff.io import records, remote
 from posdiff.io.shards import name_of
 from posdiff.io.sources import open_source
-from posdiff.io.stream import Cursor
-from posdiff.training.loader import Loader
 from serving import serving
-from support import cli, free_port
+from support import cli, free_port, loader_of
 
 NAMES = [f"{index}.png" for index in range(11)]
 
@@ -27,7 +27,7 @@ def names(source):
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(remote, "time", SimpleNamespace(sleep=taken.append, time=time.time))
+    monkeypatch.setattr(remote.pulse, "pause", taken.append)
     return taken
 
 
@@ -74,6 +74,40 @@ def test_retry_after_is_honoured_for_minutes_but_not_for_ever(file_of, pauses, a
             names(f"{url}/always")
 
 
+def test_the_hubs_rate_limit_is_waited_out(file_of, pauses):
+    def limited(request):
+        return (
+            request.reply(200, file_of(request))
+            if pauses
+            else request.reply(429, headers={"RateLimit": '"api";r=0;t=240'})
+        )
+
+    with serving(limited) as url:
+        assert names(url) == NAMES
+    assert pauses == [241]
+
+
+def test_gcsfs_is_opened_without_grpc_and_the_variable_does_not_stay(monkeypatch):
+    switch = "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT"
+    monkeypatch.delenv(switch, raising=False)
+    monkeypatch.setattr("fsspec.filesystem", lambda protocol: os.environ[switch])
+    assert (remote._file_system("gs://bucket/a"), switch in os.environ) == ("false", False)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("at https://me:p@ss/w0rd@host/a.tar?sig=1: gone", "at https://...@host/a.tar?...: gone"),
+        ("http://token@host:80/a@b.tar", "http://...@host:80/a@b.tar"),
+        ("hf://datasets/a/b@main/train", "hf://datasets/a/b@main/train"),
+        ("data.train=pipe:curl -H 'Key: 1' a", "data.train=pipe:..."),
+        ("Broken pipe: at write", "Broken pipe: at write"),
+    ],
+)
+def test_secrets_are_hidden_and_nothing_else(text, shown):
+    assert without_secrets(text) == without_secrets(shown) == shown
+
+
 @pytest.mark.parametrize("has_ranges", [True, False])
 def test_a_cut_download_goes_on_from_where_it_was_if_the_server_can(file_of, pauses, has_ranges):
     starts = []
@@ -107,10 +141,35 @@ def test_signed_and_non_ascii_addresses_arrive_as_given_and_are_never_printed(fi
 
 def test_forked_workers_download_after_their_parent_has(corpus, file_of):
     config = load_run_config([*corpus.puzzle_run(), "data.workers=2"])
-    with serving(lambda request: request.reply(200, file_of(request))) as url:
-        lanes = [(0, Cursor()), (1, Cursor())]
-        with closing(Loader(config, open_source(url, "puzzle"), lanes, 1)) as loader:
-            assert all(loader.take().examples for _ in range(4))
+    server = serving(lambda request: request.reply(200, file_of(request)))
+    with server as url, closing(loader_of(config, open_source(url, "puzzle"))) as loader:
+        assert all(loader.take().examples for _ in range(4))
+
+
+@pytest.mark.parametrize("has_ranges", [True, False])
+def test_a_few_samples_cost_only_their_own_bytes_if_the_server_can(file_of, has_ranges):
+    sent = []
+
+    def ranged(request):
+        data, asked = file_of(request), request.headers.get("Range") if has_ranges else None
+        first, last = map(int, asked[6:].split("-")) if asked else (0, len(data))
+        sent.append(len(data[first : last + 1]) / len(data) * request.path.endswith(".tar"))
+        request.reply(206 if asked else 200, data[first : last + 1])
+
+    with serving(ranged) as url:
+        assert [name_of(read()) for read in open_source(url, "puzzle").readers(1, range(2, 3))] == ["6.png"]
+    assert 0 < sum(sent) <= (0.25 if has_ranges else 1)
+
+
+def test_a_remote_tar_without_a_manifest_is_read_at_the_start_only_if_it_has_changed(corpus, monkeypatch):
+    served, indexed = ["shard-000000.tar"], Mock(wraps=records.indexed)
+    monkeypatch.setattr(records, "indexed", indexed)
+    with serving(
+        lambda request: request.reply(200, (corpus.puzzles / served[0]).read_bytes(), {"ETag": served[0]})
+    ) as url:
+        assert [len(open_source(f"{url}/a.tar", None)) for _ in range(2)] == [4, 4]
+        served[0] = "shard-000002.tar"
+        assert (len(open_source(f"{url}/a.tar", None)), indexed.call_count) == (3, 2)
 
 
 def test_s3_folders_globs_and_braces(corpus, tmp_path, monkeypatch):
@@ -130,6 +189,9 @@ def test_s3_folders_globs_and_braces(corpus, tmp_path, monkeypatch):
         store.put(str(tmp_path / "bare"), "bucket/bare", recursive=True)
         for name in ("packed", "bare/", "packed/*.tar", "bare/shard-00000{0..2}.tar"):
             assert names(f"s3://bucket/{name}") == NAMES
+        assert [name_of(read()) for read in open_source("s3://bucket/packed", None).readers(1, range(1, 3))] == NAMES[
+            5:7
+        ]
         for name, message in (("none", "holds no shards"), ("none.tar", "not found")):
             with pytest.raises(InputError, match=message):
                 names(f"s3://bucket/{name}")

@@ -1,11 +1,14 @@
+import gzip
 import json
 import pickle
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from posdiff import InputError
+from posdiff.io import records
 from posdiff.io.images import encode_image
 from posdiff.io.shards import name_of, write_shard
 from posdiff.io.sources import open_source
@@ -41,6 +44,34 @@ def test_a_damaged_shard_is_named(shards, manifest, damage):
         (shards / "manifest.json").unlink()
     with pytest.raises(InputError, match=r"shard-000001\.tar is damaged"):
         names(shards)
+
+
+@pytest.mark.parametrize("form", ["packed", "without an index", "without a manifest", "compressed"])
+def test_some_samples_are_read_alone_and_a_shard_is_indexed_at_most_once(shards, form, monkeypatch, tmp_path):
+    monkeypatch.setenv("POSDIFF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(records, "indexed", indexed := Mock(wraps=records.indexed))
+    name = shards
+    if form == "without an index":
+        (shards / "shard-000000.tar.idx").unlink()
+    elif form != "packed":
+        data, name = (shards / "shard-000000.tar").read_bytes(), tmp_path / "theirs.tar"
+        name.write_bytes(gzip.compress(data) if form == "compressed" else data)
+    for _ in range(2):
+        assert [name_of(read()) for read in open_source(str(name), None).readers(0, range(1, 3))] == NAMES[1:3]
+    assert indexed.call_count == {"packed": 0, "compressed": 3}.get(form, 1)
+
+
+def test_a_sample_that_has_changed_is_named_and_a_tar_that_is_replaced_is_indexed_again(shards, tmp_path):
+    data = (path := shards / "shard-000000.tar").read_bytes()
+    at = data.index(b"IDAT") + 20
+    path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+    first, second = open_source(str(shards), None).readers(0, range(2))
+    assert name_of(second()) == "1.png"
+    with pytest.raises(InputError, match=r"shard-000000\.tar is damaged: .* sample '000000000'"):
+        first()
+    for number, samples in ((1, 4), (2, 3)):
+        shutil.copy(shards / f"shard-00000{number}.tar", tmp_path / "theirs.tar")
+        assert len(open_source(str(tmp_path / "theirs.tar"), None)) == samples
 
 
 class Trap:

@@ -1,11 +1,12 @@
 """One set on its way into a shard."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
 class Dropped(Exception):
-    """Leaves an item out. The message is the reason under which it is counted."""
+    """Leaves an item out. The first argument is the reason under which it is counted; a second is a warning."""
 
 
 class Content(NamedTuple):
@@ -15,6 +16,7 @@ class Content(NamedTuple):
 
 
 class Item(NamedTuple):
-    name: str
-    group: str  # items of a group are not independent: they stay in one split, and are resampled together
-    load: Callable[[], Content]  # runs on a worker thread
+    name: str  # one that comes again gets a number
+    load: Callable[[], Content]  # runs in another process, so it must pickle
+    group: str | None = None  # items of a group are not independent: they stay in one split, and are resampled together
+    files: tuple[Path, ...] = ()  # that `load` reads. If one changes, a resumed run packs the item again.

@@ -1,30 +1,32 @@
 """A folder of pictures as items."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+import typer
 from PIL import Image
 
 from posdiff.core.errors import InputError
 from posdiff.core.limits import MAX_RECORD_BYTES, MIN_PIECE_SIDE, check_limit
-from posdiff.io.console import log
 from posdiff.io.images import IMAGE_ENDINGS, encode_image, ending_of, find_images, read_image
 from posdiff.io.pack.item import Content, Dropped, Item
+
+MaxSide = Annotated[int | None, typer.Option(min=8, help="Scale larger images down to this many px.")]
 
 
 class Picture(NamedTuple):
     """One that is no file."""
 
     place: str
-    read: Callable[[], bytes]
+    data: bytes
 
 
 def stored_picture(source: Path | Picture, max_side: int | None) -> tuple[str, bytes, str]:
     """The ending, bytes and fingerprint of a picture. It is decoded here, so a bad file fails early."""
-    name, held = (str(source), source) if isinstance(source, Path) else (f"in {source.place}", source.read())
+    name, held = (str(source), source) if isinstance(source, Path) else (f"in {source.place}", source.data)
     image = read_image(held, name)
     if min(image.size) < MIN_PIECE_SIDE:
         raise InputError(f"the image {name} is only {image.width}x{image.height} px")
@@ -43,14 +45,13 @@ def _load(path: Path | Picture, max_side: int | None, skip_bad: bool) -> Content
     except InputError as error:
         if not skip_bad:
             raise InputError(f"{error} (--skip-bad leaves such files out)") from error
-        log.warning(str(error))
-        raise Dropped("unreadable image") from error
+        raise Dropped("unreadable image", str(error)) from error
     return Content({ending: data}, {}, fingerprint)
 
 
 def picture_item(path: Path | Picture, name: str, max_side: int | None, skip_bad: bool = False) -> Item:
-    return Item(name, name, partial(_load, path, max_side, skip_bad))
+    return Item(name, partial(_load, path, max_side, skip_bad), files=(path,) if isinstance(path, Path) else ())
 
 
-def picture_items(folder: Path, max_side: int | None, skip_bad: bool) -> list[Item]:
-    return [picture_item(path, path.relative_to(folder).as_posix(), max_side, skip_bad) for path in find_images(folder)]
+def picture_items(folder: Path, max_side: int | None, skip_bad: bool) -> Iterator[Item]:
+    return (picture_item(path, path.relative_to(folder).as_posix(), max_side, skip_bad) for path in find_images(folder))

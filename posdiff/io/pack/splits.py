@@ -4,14 +4,15 @@ import math
 import random
 import re
 import unicodedata
-from collections import defaultdict
+from array import array
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from posdiff.core.errors import InputError
 from posdiff.io.console import log
 from posdiff.io.pack.item import Content, Dropped, Item
+from posdiff.io.pack.spool import Spool
 from posdiff.io.text import read_text
 
 _USUAL_NAMES = ("train", "val", "test")
@@ -36,22 +37,17 @@ def parse_shares(text: str) -> dict[str, float]:
     return dict(zip(_checked_names(names), shares, strict=True))
 
 
-def split_by_shares(items: Sequence[Item], shares: Mapping[str, float], seed: int | None) -> dict[str, list[Item]]:
+def split_by_shares(spool: Spool, shares: Mapping[str, float], seed: int | None) -> None:
     """Groups stay whole. Without a seed, the splits follow each other in the order of the input."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[item.group].append(item)
-    order = list(groups.values())
+    order = array("q", spool.group_leaders())
     if seed is not None:
         random.Random(seed).shuffle(order)
     ends = dict(zip(shares, accumulate(shares.values()), strict=True))
-    splits: dict[str, list[Item]] = {name: [] for name in shares}
-    placed, scale = 0, sum(shares.values()) / max(len(items), 1)
-    for group in order:
+    placed, scale = 0, sum(shares.values()) / max(spool.size, 1)
+    for group in map(spool.group_of, order):
         middle = (placed + len(group) / 2) * scale
-        splits[next(name for name, end in ends.items() if middle <= end)] += group
+        spool.assign(next(name for name, end in ends.items() if middle <= end), group)
         placed += len(group)
-    return splits
 
 
 def parse_lists(options: Sequence[str]) -> dict[str, Path]:
@@ -66,31 +62,22 @@ def _absent() -> Content:
     raise Dropped("listed, but absent")
 
 
-def split_by_lists(
-    items: Sequence[Item], lists: Mapping[str, Path], encoding: str | None, skip_absent: bool | None
-) -> dict[str, list[Item]]:
+def split_by_lists(spool: Spool, lists: Mapping[str, Path], encoding: str | None, skip_absent: bool | None) -> None:
     """A list has one name a line: an item's whole name, or else the bare file name of any number of items.
 
     `skip_absent` is None for a command that has no --skip-bad.
     """
-    whole, bare = defaultdict(list), defaultdict(list)
-    for item in items:
-        name = unicodedata.normalize("NFC", item.name)
-        whole[name].append(item)
-        bare[PurePosixPath(name).name].append(item)
-    splits = {}
     for split, path in lists.items():
-        matches = {}
+        repeated = set()
         for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
             if not (name := unicodedata.normalize("NFC", line.strip()).replace("\\", "/").removeprefix("./")):
                 continue
-            if name not in whole and name not in bare:
+            if not (found := spool.named(name)):
                 problem = f"{path}, line {number}: nothing in the input is named {name!r}"
                 if not skip_absent:
                     raise InputError(problem + ("" if skip_absent is None else " (--skip-bad leaves such names out)"))
                 log.warning(problem)
-            matches[name] = whole.get(name) or bare.get(name) or [Item(name, name, _absent)]
-        if repeated := sum(len(found) > 1 for found in matches.values()):
-            log.info(f"{path}: {repeated} name(s) match more than one sample, and every match is taken")
-        splits[split] = list(dict.fromkeys(item for found in matches.values() for item in found))
-    return splits
+            repeated |= {name} if len(found) > 1 else set()
+            spool.assign(split, found or [spool.add(Item(name, _absent))])
+        if repeated:
+            log.info(f"{path}: {len(repeated)} name(s) match more than one sample, and every match is taken")
