@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from posdiff.core.sets import Solution
     from posdiff.evaluation.evaluate import evaluate
     from posdiff.solver import Solver, load
-    from posdiff.training.library import train
+    from posdiff.training.train import train
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Solution", "Solver", "__version__", "evaluate", "load", "train"]
 
 _HOMES = {
@@ -22,7 +22,7 @@ _HOMES = {
     "Solver": "posdiff.solver",
     "Solution": "posdiff.core.sets",
     "evaluate": "posdiff.evaluation.evaluate",
-    "train": "posdiff.training.library",
+    "train": "posdiff.training.train",
 }
 
 

@@ -16,6 +16,7 @@ KINDS = {
     },
     "encoders": {
         "border": "puzzle.seams.borders:BorderConfig",
+        "piece": "puzzle.encoder:PieceConfig",
         "timm": "nn.backbones:TimmConfig",
         "text": "sequence.encoders.tuned:TextConfig",
         "finetuned": "sequence.encoders.finetuned:FineTunedConfig",
@@ -27,10 +28,19 @@ KINDS = {
         "seam": "puzzle.seams.head:SeamConfig",
         "precedence": "sequence.precedence:PrecedenceConfig",
     },
+    "decoders": {
+        "hungarian": "core.decoder:Hungarian",
+        "greedy": "core.decoder:Greedy",
+        "sort": "core.decoder:Sort",
+        "refine": "puzzle.decoder.refine:Refine",
+    },
     "methods": {
+        "slot_diffusion": "slots.method:SlotConfig",
         "diffusion": "diffusion.iterative:DiffusionConfig",
         "regression": "diffusion.one_step:RegressionConfig",
         "likelihood": "sequence.likelihood.method:LikelihoodConfig",
+        "pages": "sequence.pages.method:PagesConfig",
+        "frames": "sequence.frames:FramesConfig",
         "unary": "sequence.baselines.unary:UnaryConfig",
         "pairwise": "sequence.baselines.pairwise:PairwiseConfig",
         "npe": "sequence.baselines.pairwise:NpeConfig",
@@ -42,18 +52,31 @@ KINDS = {
         "tgcm": "sequence.baselines.tgcm:TgcmConfig",
         "po_la": "puzzle.baselines.po_la:PoLaConfig",
         "ganzzle": "puzzle.baselines.ganzzle:GanzzleConfig",
+        "shreds": "puzzle.shreds:ShredsConfig",
         "classical": "puzzle.baselines.classical:ClassicalConfig",
         "random": "core.chance:RandomConfig",
     },
 }
 
+_from_files: dict[str, dict[str, type]] = {part: {} for part in KINDS}
 
-def config_class(part: str, kind: str) -> Any:
+
+def kinds(part: str) -> list[str]:
+    return list(dict.fromkeys([*KINDS[part], *_from_files[part], *entry_points(group=f"posdiff.{part}").names]))
+
+
+def part_class(part: str, kind: str) -> Any:
     if kind in KINDS[part]:
         return resolve_name(f"posdiff.{KINDS[part][kind]}")
-    installed = entry_points(group=f"posdiff.{part}")
-    if kind not in installed.names:
+    if kind not in kinds(part):
         raise InputError(
-            f"its kind is {kind!r}, but the installed ones are {', '.join([*KINDS[part], *installed.names])}"
+            f"its kind is {kind!r}, but the installed ones are {', '.join(kinds(part))}. If it is in a file of yours, "
+            "run `posdiff --plugins FILE ...`"
         )
-    return installed[kind].load()
+    return _from_files[part].get(kind) or entry_points(group=f"posdiff.{part}")[kind].load()
+
+
+def register(part: str, kind: str, found: type) -> None:
+    if kind in KINDS[part]:
+        raise InputError(f"{found.__name__} needs a kind of its own: '{kind}' is one of posdiff's {part}")
+    _from_files[part][kind] = found

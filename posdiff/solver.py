@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -11,18 +12,21 @@ import numpy as np
 
 from posdiff.config.loading import checked
 from posdiff.config.model_file import find_model, read_models
-from posdiff.config.trial import Trial, outside, within
+from posdiff.config.overrides import ScoringConfig, outside, within
 from posdiff.core.backend import Backend
+from posdiff.core.calibration import Calibration, calibrated
+from posdiff.core.decoder import Adjacency
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
 from posdiff.core.method import Method
-from posdiff.core.sets import ElementSet, Ints, Pictures, Share, Solution
+from posdiff.core.sets import ElementSet, HeapPart, Ints, Pictures, Solution
 from posdiff.core.task import Pins, Task
 from posdiff.io.console import progress
 
 GridLike = tuple[int, int] | str | None
 
 ELEMENTS_PER_BATCH = 1200
+_OF_A_STRAY = {"slots": -1, "turns": 0, "confidence": 0.0, "picture": -1}
 
 
 class _Attempt(NamedTuple):
@@ -31,12 +35,13 @@ class _Attempt(NamedTuple):
     number: int
     task: Task
     given: ElementSet
+    has_free_grid: bool = False  # so the whole may take a quarter turn
+    strays: Ints | None = None  # the user's elements that are left out of `given`
 
 
 class Solver:
-    def __init__(self, task: Task, method: Method, device: object = None, seed: int = 0) -> None:
-        """`device` is accepted and unused: a solver works wherever its method is."""
-        self.task, self.method, self.seed = task, method, seed
+    def __init__(self, task: Task, method: Method, seed: int = 0, calibration: Calibration | None = None) -> None:
+        self.task, self.method, self.seed, self.calibration = task, method, seed, calibration or {}
 
     @property
     def device(self) -> Any:
@@ -70,6 +75,18 @@ class Solver:
             return self._solve_heap(elements, rotation, pictures)
         return self._best(self._attempts(0, elements, grid, rotation, pins), orders)[0]
 
+    def solve_pinned(self, elements: Any, grid: Grid, rotation: bool, pins: Pins) -> Solution:
+        """With pins that are not in doubt."""
+        return next(self._solve(self._attempts(0, elements, grid, rotation, pins), 0))
+
+    def adjacency(self, elements: Any, rotation: bool) -> tuple[Ints, Adjacency] | None:
+        """With no frame given: the order in which the elements were scored, and the scores."""
+        task = self.task.suited_to(elements)
+        if not self.method.has_adjacency or (heap := task.heap(elements, rotation)) is None:
+            return None
+        with self._settings():
+            return (order := _canonical_order(task, heap)), self.method.adjacency(heap.reordered(order))
+
     def solve_many(
         self,
         sets: Any,
@@ -95,57 +112,91 @@ class Solver:
                 raise InputError(f"set {number}: {error}") from error
         return self._best(attempts, orders)
 
+    def log_odds(self, elements: Any, solution: Solution, slots: Any) -> float | None:
+        """How much likelier these `slots` are than a sequence's solution, as a logarithm. None if it is not known.
+
+        The solution must have been asked for `orders`.
+        """
+        given, slots = self.task.suited_to(elements).accept(elements, None, False), np.asarray(slots)
+        if sorted(slots.tolist()) != list(range(len(given))):
+            raise InputError(f"slots must hold each rank from 0 to {len(given) - 1} once")
+        return 0.0 if (slots == solution.slots).all() else self.method.log_odds(given, solution, slots)
+
+    def solve_sets(self, sets: Sequence[ElementSet], orders: int = 0) -> list[Solution]:
+        """One batch of sets that are already checked and shuffled."""
+        with self._settings():
+            return [calibrated(one, self.calibration) for one in self.method.solve(self.method.pack(sets), orders)]
+
+    def _settings(self) -> AbstractContextManager[None]:
+        if str(self.method.device) == "cpu":  # where some methods never load torch
+            return nullcontext()
+        from posdiff.nn.hardware import cudnn_settings
+
+        return cudnn_settings()
+
     def _attempts(
         self, number: int, elements: Any, grid: GridLike, rotation: bool, pins: Pins | None
     ) -> list[_Attempt]:
         task = self.task.suited_to(elements)
-        shares = None if grid is not None or pins else self._shares(task, task.heap(elements, rotation), 1)
-        grids = shares[0].grids if shares else [None if grid is None else Grid.parse(grid)]
-        possible = _on_grids(task, elements, grids, rotation)
+        known = None if grid is None else Grid.parse(grid)
+        has_too_many = known is not None and task.dims > 1 and known.cells < len(elements)
+        grids, members = [known], None
+        if (known is None or has_too_many) and not pins and (parts := self._heap_parts(task, elements, rotation, 1)):
+            grids, members = parts[0].grids if known is None else grids, np.sort(parts[0].members)
+        if members is None or len(members) == len(elements) or (known and known.cells < len(members)):
+            members = None
+        possible = _on_grids(task, elements if members is None else [elements[at] for at in members], grids, rotation)
         if pins and len(possible) > 1:
             raise InputError("pins need grid=(rows, cols)")
-        held = task.pinned(possible[0], pins) if pins else possible
-        return [_Attempt(number, task, replace(one, seed=self.seed)) for one in held]
+        held = task.with_pins(possible[0], pins) if pins else possible
+        strays = None if members is None else np.setdiff1d(range(len(elements)), members)
+        return [_Attempt(number, task, replace(one, seed=self.seed), known is None, strays) for one in held]
 
-    def _shares(self, task: Task, heap: ElementSet | None, pictures: Pictures) -> list[Share] | None:
-        if heap is None:
+    def _heap_parts(self, task: Task, elements: Any, rotation: bool, pictures: Pictures) -> list[HeapPart] | None:
+        if (scored := self.adjacency(elements, rotation)) is None:
             return None
-        order = _canonical_order(task, heap)
-        shares = self.method.sort_out(heap.reordered(order), pictures)
-        return shares and [Share(order[members], grids) for members, grids in shares]
+        return [HeapPart(scored[0][members], grids) for members, grids in task.sort_out(scored[1], pictures)]
 
     def _solve_heap(self, elements: Any, rotation: bool, pictures: Pictures) -> Solution:
         if pictures != "auto" and not (isinstance(pictures, Integral) and pictures > 0):
             raise InputError(f'pictures is "auto" or a count, not {pictures!r}')
         task = self.task.suited_to(elements)
-        heap = task.heap(elements, rotation)
-        if heap is None or (shares := self._shares(task, heap, pictures)) is None:
-            raise InputError("only a puzzle model with the seam denoiser, such as `puzzle`, can tell pictures apart")
+        if (parts := self._heap_parts(task, elements, rotation, pictures)) is None:
+            raise InputError("only a puzzle model that scores seams, such as `puzzle`, can tell pictures apart")
         attempts = [
-            _Attempt(number, task, replace(one, seed=self.seed))
-            for number, (members, grids) in enumerate(shares)
-            for one in _on_grids(task, np.asarray(heap.elements)[members], grids, rotation)
+            _Attempt(number, task, replace(one, seed=self.seed), has_free_grid=True)
+            for number, (members, grids) in enumerate(parts)
+            for one in _on_grids(task, [elements[at] for at in members], grids, rotation)
         ]
-        return _joined(self._best(attempts, 0), shares)
+        members = np.concatenate([part.members for part in parts])
+        return _with_strays(_joined(self._best(attempts, 0), parts), np.setdiff1d(range(len(elements)), members))
 
     def _best(self, attempts: Sequence[_Attempt], orders: int) -> list[Solution]:
         """For each set, the surest of its attempts."""
         if not 0 <= orders <= 100:
             raise InputError(f"orders must be between 0 and 100, not {orders}")
-        best: dict[int, Solution] = {}
+        best: dict[int, tuple[_Attempt, Solution]] = {}
         with progress("solving", len({attempt.number for attempt in attempts})) as update:
             for batch in _batches(attempts):
-                for attempt, solution in zip(batch, self._solve(batch, orders), strict=True):
-                    rival = best.get(attempt.number, solution)
-                    best[attempt.number] = max(rival, solution, key=lambda one: one.confidence.mean())
+                for solved in zip(batch, self._solve(batch, orders), strict=True):
+                    rival = best.get(solved[0].number, solved)
+                    best[solved[0].number] = max(rival, solved, key=lambda one: one[1].confidence.mean())
                 update(len(best), "")
-        return [best[number] for number in sorted(best)]
+        return [self._finished(*best[number]) for number in sorted(best)]
+
+    def _finished(self, attempt: _Attempt, solution: Solution) -> Solution:
+        def solve(given: ElementSet) -> Solution:
+            return next(self._solve([attempt._replace(given=given)], 0))
+
+        if attempt.given.pins:
+            return attempt.task.doubting_pins(attempt.given, solution, solve)
+        return _with_strays(attempt.task.stood_upright(attempt.given, solution, attempt.has_free_grid), attempt.strays)
 
     def _solve(self, batch: Sequence[_Attempt], orders: int) -> Iterator[Solution]:
-        listings = [_canonical_order(task, given) for _, task, given in batch]
+        listings = [_canonical_order(task, given) for _, task, given, *_ in batch]
         sets = [attempt.given.reordered(order) for attempt, order in zip(batch, listings, strict=True)]
-        solutions = self.method.solve(self.method.pack(sets), orders)
-        for (_, task, given), order, solution in zip(batch, listings, solutions, strict=True):
+        solutions = self.solve_sets(sets, orders)
+        for (_, task, given, *_), order, solution in zip(batch, listings, solutions, strict=True):
             yield replace(task.holding_pins(given, solution.reordered(np.argsort(order))), grids=[given.grid])
 
 
@@ -153,13 +204,24 @@ def _on_grids(task: Task, elements: Any, grids: Sequence[Grid | None], rotation:
     return [one for grid in grids for one in task.possible_sets(elements, grid, rotation)]
 
 
-def _joined(solutions: Sequence[Solution], shares: Sequence[Share]) -> Solution:
+def _joined(solutions: Sequence[Solution], parts: Sequence[HeapPart]) -> Solution:
     slots, turns, confidence = (
         np.concatenate([getattr(one, name) for one in solutions]) for name in ("slots", "turns", "confidence")
     )
-    picture = np.repeat(np.arange(len(shares)), [len(share.members) for share in shares])
+    picture = np.repeat(np.arange(len(parts)), [len(part.members) for part in parts])
     joined = Solution(slots, turns, confidence, grids=[one.grids[0] for one in solutions], picture=picture)
-    return joined.reordered(np.concatenate([share.members for share in shares]).argsort())
+    return joined.reordered(np.concatenate([part.members for part in parts]).argsort())
+
+
+def _with_strays(solution: Solution, strays: Ints | None) -> Solution:
+    """They have the slot -1 in the picture -1."""
+    if strays is None or not len(strays):
+        return solution
+    at = strays - np.arange(len(strays))
+    arrays: dict[str, Any] = {
+        name: np.insert(getattr(solution, name), at, value) for name, value in _OF_A_STRAY.items()
+    }
+    return Solution(**arrays, grids=solution.grids)
 
 
 def _canonical_order(task: Task, given: ElementSet) -> Ints:
@@ -185,7 +247,8 @@ def load(
 ) -> Solver:
     """Opens a run folder, a .safetensors file, "hf-hub:owner/name@revision", or a named model.
 
-    Those are "puzzle", "puzzle-0.1", "paikin-tal", "gallagher", "pomeranz", "text", "likelihood" and "random".
+    Those are "puzzle", "puzzle-0.2", "puzzle-0.1", "shreds", "paikin-tal", "gallagher", "pomeranz", "text",
+    "pages", "frames", "likelihood" and "random".
 
     Args:
         device: such as "cpu" or "cuda:1"; by default a GPU if there is one.
@@ -195,7 +258,7 @@ def load(
     """
     if backend not in get_args(Backend):
         raise InputError(f"the backend is one of {', '.join(get_args(Backend))}, not {backend!r}")
-    stored, _ = read_models(find_model(model), outside(overrides, "seed"))
+    stored, notes = read_models(find_model(model), outside(overrides, "seed"))
     task, members = stored[0].config.task, [one.build(backend, device) for one in stored]
-    seed = checked(Trial, {"task": task}, within(overrides, "seed")).seed
-    return Solver(task, members[0] if len(members) == 1 else task.voting()(members), seed=seed)
+    seed = checked(ScoringConfig, {"task": task}, within(overrides, "seed")).seed
+    return Solver(task, members[0] if len(members) == 1 else task.voting()(members), seed, notes.get("calibration"))

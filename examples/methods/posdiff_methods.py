@@ -26,12 +26,12 @@ class ShortestFirstConfig(extend.MethodConfig):
 
 
 class Ranker(extend.Trainable):
-    """Regresses each element's rank, and sorts."""
+    """Regresses each element's rank, and leaves the rest to a decoder."""
 
     def __init__(self, parts: extend.Parts) -> None:
         super().__init__()
         self.encoder = parts.encoder.build(parts.backend)
-        self.head = nn.Linear(self.encoder.width, 1)
+        self.head, self.decoder = nn.Linear(self.encoder.width, 1), parts.decoder
 
     def ranks(self, batch: extend.SetBatch) -> Tensor:
         return self.head(self.encoder(batch).vectors)[:, 0].float()
@@ -41,11 +41,14 @@ class Ranker(extend.Trainable):
 
     @torch.no_grad()
     def solve(self, batch: extend.SetBatch, orders: int = 0) -> list[extend.Solution]:
-        return [ranked_by(own.numpy(force=True)) for own in self.ranks(batch).split(list(map(len, batch.sets)))]
+        positions = nn.functional.pad(self.ranks(batch)[:, None], (1, 0)).split(list(map(len, batch.sets)))  # in row 0
+        predictions = map(extend.Prediction, batch.sets, (one.numpy(force=True) for one in positions))
+        return [extend.Solution.upright(self.decoder.assign(one)) for one in predictions]
 
 
-class RankerConfig(extend.TrainableConfig):
+class RankerConfig(extend.TrainableConfig, extend.DecodingConfig):
     kind: Literal["ranker"] = "ranker"
+    decoder: str = "sort"
 
     sections = ("encoder",)
 
@@ -63,7 +66,7 @@ class DeepSet(extend.Denoiser):
 
     def condition(self, features: extend.Features, batch: extend.SetBatch, turns: Tensor | None = None) -> Tensor:
         sets = features.vectors.split(list(map(len, batch.sets)))
-        return torch.cat([torch.cat([own, own.mean(0).expand_as(own)], 1) for own in sets])
+        return torch.cat([torch.cat([vectors, vectors.mean(0).expand_as(vectors)], 1) for vectors in sets])
 
     def forward(self, x_t: Tensor, t: Tensor, context: Tensor) -> list[Tensor]:
         return [self.layers(torch.cat([context, x_t], 1)).float()]

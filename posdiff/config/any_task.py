@@ -19,7 +19,7 @@ class AnyTask(Task):
     def suited_to(self, elements: Any) -> Task:
         first = elements[0] if isinstance(elements, list | tuple | np.ndarray) and len(elements) else None
         kind = "sentences" if isinstance(first, str) else "puzzle" if hasattr(first, "ndim") else "story"
-        return registry.config_class("tasks", kind)()
+        return registry.part_class("tasks", kind)()
 
     def accept(self, elements: Any, grid: Grid | None, rotation: bool) -> ElementSet:
         return self.suited_to(elements).accept(elements, grid, rotation)
@@ -28,6 +28,9 @@ class AnyTask(Task):
         raise InputError(_UNDECIDED)
 
     def score(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(_UNDECIDED)
+
+    def packer(self) -> NoReturn:
         raise InputError(_UNDECIDED)
 
     def plot(self, *_: Any, **__: Any) -> NoReturn:

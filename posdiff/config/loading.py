@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,19 +11,23 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from posdiff import registry
+from posdiff.config.plugins import load_plugins
 from posdiff.config.run import RunConfig
 from posdiff.config.sweeps import expanded
+from posdiff.config.upgrade import Tree, upgrade
 from posdiff.core.errors import InputError
-from posdiff.core.section import Section
+from posdiff.core.limits import MAX_CONFIG_BYTES, MAX_CONFIG_VALUES
+from posdiff.core.section import Section, listed
 from posdiff.io.console import log
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.text import read_text
 
 S = TypeVar("S", bound=Section)
-Tree = dict[str, Any]
 
 DEMO = "puzzle/demo"
 _SHARD_KEYS = ("data.train", "data.val", "data.test")
+_ALTERNATIVES = {"steps": "epochs", "epochs": "steps", "warmup": "warmup_steps"}  # giving one drops an inherited other
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
@@ -36,11 +40,24 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases can make a few lines stand for billions of values, or for themselves."""
+        unseen = [node]
+        for _ in range(MAX_CONFIG_VALUES):
+            if not unseen:
+                return super().construct_document(node)
+            if not isinstance(seen := unseen.pop(), yaml.ScalarNode):
+                unseen += seen.value if isinstance(seen, yaml.SequenceNode) else chain.from_iterable(seen.value)
+            if len(unseen) > MAX_CONFIG_VALUES:
+                break
+        raise yaml.MarkedYAMLError(problem=f"with its aliases written out, it has over {MAX_CONFIG_VALUES:,} values")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in names[:index]:
+        names = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in names:
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
+            names.add(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -66,9 +83,13 @@ def _locate(name: str, beside: Path) -> Path:
 def read_tree(path: Path, children: tuple[Path, ...] = ()) -> Tree:
     if path.resolve() in children:
         raise InputError(f"{path} extends itself")
-    tree = _parse_yaml(read_text(path), str(path))
+    tree = _parse_yaml(read_text(path, limit=MAX_CONFIG_BYTES), str(path))
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold keys and values")
+    if tree.get("plugins"):
+        tree["plugins"] = [
+            str((path.parent / Path(str(file)).expanduser()).absolute()) for file in listed(tree["plugins"])
+        ]
     if (parent := tree.pop("extends", None)) is None:
         return tree
     return _merged(read_tree(_locate(str(parent), path.parent), (*children, path.resolve())), tree)
@@ -80,7 +101,18 @@ def _merged(base: Any, change: Any) -> Any:
         return change
     if change.get("kind", base.get("kind")) != base.get("kind"):
         return change
-    return base | {key: _merged(base.get(key), value) for key, value in change.items()}
+    replaced = {_ALTERNATIVES.get(key) for key, value in change.items() if value is not None} - change.keys()
+    base = {key: value for key, value in base.items() if key not in replaced}
+    merged = base | {key: _merged(base.get(key), value) for key, value in change.items()}
+    return merged | {"denoiser": None} if "denoiser" in base and _drops_the_denoiser(change) else merged
+
+
+def _drops_the_denoiser(change: Tree) -> bool:
+    """A method that has none does not inherit one."""
+    kind = change["method"].get("kind") if isinstance(change.get("method"), dict) else None
+    if "denoiser" in change or not isinstance(kind, str) or kind not in registry.KINDS["methods"]:
+        return False
+    return "denoiser" not in registry.part_class("methods", kind).sections
 
 
 def _parsed(override: str) -> tuple[str, Any]:
@@ -136,7 +168,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def checked(section: type[S], tree: Tree, overrides: Sequence[str] = (), finish: Callable[[Tree], Tree] = dict) -> S:
-    changed = finish(_with_overrides(tree, overrides))
+    changed = upgrade(finish(_with_overrides(tree, overrides)))
     try:
         config = section.model_validate(changed)
     except ValidationError as error:
@@ -166,7 +198,15 @@ def load_run_config(arguments: Sequence[str]) -> RunConfig:
 
 
 def run_config(name: str, overrides: Sequence[str]) -> RunConfig:
-    return checked(RunConfig, read_tree(_locate(name, Path())), overrides, expanded)
+    return checked(RunConfig, read_tree(_locate(name, Path())), overrides, _prepared)
+
+
+def _prepared(tree: Tree) -> Tree:
+    """Only for a config that the user has named: one that merely lies in a run folder runs no code."""
+    tree = expanded(tree)
+    for file in listed(tree.get("plugins") or []):
+        load_plugins(str(file))
+    return tree
 
 
 def stored_run(folder: RunFolder) -> RunConfig | None:

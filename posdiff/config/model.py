@@ -7,15 +7,14 @@ from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo, field_vali
 
 from posdiff import registry
 from posdiff.core.backend import Backend
-from posdiff.core.method import DenoiserConfig, EncoderConfig, MethodConfig, Parts
+from posdiff.core.errors import InputError
+from posdiff.core.method import DecodingConfig, DenoiserConfig, EncoderConfig, MethodConfig, Parts
 from posdiff.core.section import Section, setting
 from posdiff.core.task import Task
 
 
 def _by_kind(part: str, value: Any) -> Any:
-    return (
-        registry.config_class(part, str(value.get("kind"))).model_validate(value) if isinstance(value, dict) else value
-    )
+    return registry.part_class(part, str(value.get("kind"))).model_validate(value) if isinstance(value, dict) else value
 
 
 TaskField = Annotated[SerializeAsAny[Task], BeforeValidator(partial(_by_kind, "tasks"))]
@@ -53,10 +52,20 @@ class ModelConfig(Section):
         for name, part in (("encoder", self.encoder), ("method", self.method), ("re-ranker", self.rerank)):
             if part and part.reads and self.task.element not in part.reads:
                 raise ValueError(f"the {name} '{part.kind}' cannot read the elements of the task '{self.task.kind}'")
+        if isinstance(self.method, DecodingConfig):
+            try:
+                decoder = registry.part_class("decoders", self.method.decoder)
+            except InputError as error:
+                raise ValueError(f"method.decoder: {error}") from error
+            if decoder.needs_a_row and self.task.dims > 1:
+                raise ValueError(f"method.decoder={decoder.kind} orders sequences, not grids")
         return self
 
     def parts(self, backend: Backend) -> Parts:
-        return Parts(self.task, self.encoder, self.denoiser, backend)
+        method, decoder = self.method, None
+        if isinstance(method, DecodingConfig):
+            decoder = registry.part_class("decoders", method.decoder)(method.patience, method.islands)
+        return Parts(self.task, self.encoder, self.denoiser, backend, decoder)
 
     def build(self, backend: Backend = "auto") -> Any:
         return self.method.build(self.parts(backend))

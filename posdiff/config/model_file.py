@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 from posdiff.config.loading import checked, read_tree
 from posdiff.config.model import ModelConfig
+from posdiff.config.overrides import within
 from posdiff.core.backend import Backend
+from posdiff.core.calibration import PLAIN
 from posdiff.core.errors import InputError, first_line
 from posdiff.core.method import Method
+from posdiff.core.section import listed
 from posdiff.io.run_folder import MODEL_NAME
-from posdiff.io.tensor_file import prefixed, read_tensors, under, write_tensors
+from posdiff.io.tensor_file import LARGEST_FILE, parts_of, prefixed, read_fields, read_tensors, under, write_tensors
 
 _NAMED = Path(__file__).parents[1] / "weights"
-_KIND = "posdiff model"
+MODEL_KIND = "posdiff model"
 HUB = "hf-hub:"
 
 
@@ -45,10 +48,17 @@ def _from_the_hub(model: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     repository, _, revision = model.removeprefix(HUB).partition("@")
-    try:
-        return Path(hf_hub_download(repository, MODEL_NAME, revision=revision or None, library_name="posdiff"))
-    except Exception as error:  # the hub and its HTTP client each raise their own kinds
-        raise InputError(f"cannot download {MODEL_NAME} of {model}: {first_line(error)}") from error
+
+    def download(name: str, revision: str | None) -> Path:
+        try:
+            return Path(hf_hub_download(repository, name, revision=revision, library_name="posdiff"))
+        except Exception as error:  # the hub and its HTTP client each raise their own kinds
+            raise InputError(f"cannot download {name} of {model}: {first_line(error)}") from error
+
+    path = download(MODEL_NAME, revision or None)
+    for part in parts_of(path, MODEL_KIND):
+        download(part.name, path.parent.name)  # the folder is named for the commit
+    return path
 
 
 def has_weights(path: Path) -> bool:
@@ -60,33 +70,37 @@ def suits_any_task(path: Path) -> bool:
     return not has_weights(path) and read_tree(path).get("task") == {"kind": "any"}
 
 
-def write_model(path: Path, model: StoredModel, **notes: Any) -> None:
-    write_tensors(path, _KIND, model.weights, {"config": model.config.model_part().model_dump(mode="json"), **notes})
-
-
-def write_ensemble(path: Path, members: Sequence[StoredModel]) -> None:
-    tasks = {member.config.task.kind for member in members}
-    if len(members) < 2 or len(tasks) > 1:
-        raise InputError(
-            f"voting needs two or more models of one task with sequences, not {len(members)} of {sorted(tasks)}"
-        )
+def write_model(path: Path, *members: StoredModel, largest_file: int = LARGEST_FILE, **notes: Any) -> None:
+    """Several are an ensemble."""
+    configs = [member.config.model_part().model_dump(mode="json") for member in members]
+    if len(members) == 1:
+        return write_tensors(path, MODEL_KIND, members[0].weights, {"config": configs[0], **notes}, largest_file)
+    if len(tasks := {member.config.task.kind for member in members}) > 1:
+        raise InputError(f"voting needs models of one task with sequences, not of {sorted(tasks)}")
     members[0].config.task.voting()
-    weights: dict[str, Any] = {}
-    for index, member in enumerate(members):
-        weights |= prefixed(str(index), member.weights)
-    write_tensors(path, _KIND, weights, {"config": [member.config.model_dump(mode="json") for member in members]})
+    weights = {
+        name: one for at, member in enumerate(members) for name, one in prefixed(str(at), member.weights).items()
+    }
+    write_tensors(path, MODEL_KIND, weights, {"config": configs, **notes}, largest_file)
+
+
+def read_configs(path: Path, overrides: Sequence[str] = ()) -> list[ModelConfig]:
+    """Of the file's model, or of the members of its ensemble."""
+    if has_weights(path):
+        return [checked(ModelConfig, tree, overrides) for tree in listed(read_fields(path, MODEL_KIND)["config"])]
+    tree = {key: value for key, value in read_tree(path).items() if key in ModelConfig.model_fields}
+    if (config := checked(ModelConfig, tree, overrides)).method.trainable:
+        raise InputError(f"{path} is a config whose method needs weights; give the run folder that it trained")
+    return [config]
 
 
 def read_models(path: Path, overrides: Sequence[str] = ()) -> tuple[list[StoredModel], dict[str, Any]]:
-    """The file's model, or the members of its ensemble; and the notes that it was written with."""
-    if not has_weights(path):
-        tree = {key: value for key, value in read_tree(path).items() if key in ModelConfig.model_fields}
-        if (settings := checked(ModelConfig, tree, overrides)).method.trainable:
-            raise InputError(f"{path} is a config whose method needs weights; give the run folder that it trained")
-        return [StoredModel(settings, {})], {}
-    weights, notes = read_tensors(path, _KIND)
-    config = notes.pop("config")
-    if isinstance(config, dict):
-        return [StoredModel(checked(ModelConfig, config, overrides), weights)], notes
-    members = [checked(ModelConfig, member, overrides) for member in config]
-    return [StoredModel(member, under(str(index), weights)) for index, member in enumerate(members)], notes
+    """With the notes that the file was written with."""
+    weights, notes = read_tensors(path, MODEL_KIND) if has_weights(path) else ({}, {})
+    notes.pop("config", None)
+    configs = read_configs(path, overrides)
+    if within(overrides, "method") and configs[0].method != read_configs(path)[0].method:
+        notes.get("calibration", {}).pop(PLAIN, None)  # another sampler or decoder has another kind of confidence
+    if len(configs) == 1:
+        return [StoredModel(configs[0], weights)], notes
+    return [StoredModel(config, under(str(at), weights)) for at, config in enumerate(configs)], notes

@@ -58,9 +58,11 @@ def _table(rows: Sequence[str]) -> str:
 def reference() -> str:
     parts = [_INTRODUCTION, "## A run", _table(list(_rows(RunConfig)))]
     for part, kinds in registry.KINDS.items():
+        if part == "decoders":  # they have no keys of their own
+            continue
         parts.append(f"## {part.capitalize()}")
         for kind in (kind for kind in kinds if kind != "any"):
-            rows = list(_rows(registry.config_class(part, kind), f"{part[:-1]}."))
+            rows = list(_rows(registry.part_class(part, kind), f"{part[:-1]}."))
             parts += [f"### `{part[:-1]}.kind: {kind}`", _table(rows)]
     return "\n\n".join(parts)
 

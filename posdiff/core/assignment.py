@@ -22,11 +22,6 @@ def greedy(cells: Floats, sets: Sequence[ElementSet]) -> list[Ints]:
     return np.split(slots, np.cumsum(sizes)[:-1])
 
 
-def by_sorting(cells: Floats) -> Ints:
-    """The authors' rule for one row: each element's rank by its column."""
-    return np.argsort(np.argsort(cells[:, 1], kind="stable"))
-
-
 def hungarian(scores: Floats) -> Ints:
     from scipy.optimize import linear_sum_assignment  # slow to import, and most solves never get here
 
@@ -82,6 +77,12 @@ def best_assignments(scores: Floats, wanted: int) -> list[Ranked]:
             for row in range(fixed, len(scores)):
                 explore(slots[:row], [*banned, (row, slots[row])])
     return found
+
+
+def led_by(slots: Ints, scores: Floats, wanted: int) -> list[Ranked]:
+    """The best assignments, but that `slots` comes first even where it ties."""
+    others = [one for one in best_assignments(scores, wanted) if (one.slots != slots).any()] if wanted > 1 else []
+    return [Ranked(slots, float(scores[np.arange(len(slots)), slots].sum())), *others][:wanted]
 
 
 def vote_shares(votes: Sequence[Ints], cells: int) -> Floats:

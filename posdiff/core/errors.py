@@ -2,13 +2,23 @@
 
 import re
 
-_LOGIN, _QUERY = re.compile(r"(?<=://)[^/\s@]*@"), re.compile(r"\?\S*[^\s:;,)'\"]")
+HIDDEN = "..."
+_LOGIN = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*|[^/\s]*)@")  # a password may hold @ and /, but is no port
+_QUERY = re.compile(r"\?\S*[^\s:;,)'\"]")
+_COMMAND = re.compile(r"(?<![Bb]roken )pipe:(?!\.\.\.|`).*", re.DOTALL)
 
 
 def without_secrets(text: str) -> str:
-    """Passwords and signatures travel in URLs, and messages travel to logs and bug reports."""
-    before, mark, after = _LOGIN.sub("", text).partition("://")
-    return before + mark + _QUERY.sub("?...", after)
+    """Passwords and signatures travel in URLs and shell commands, and text travels to logs, files and bug reports.
+
+    Nothing shows where a command ends, so a message that goes on after one must hide it first.
+    """
+    before, mark, after = _LOGIN.sub(f"{HIDDEN}@", _COMMAND.sub(f"pipe:{HIDDEN}", text)).partition("://")
+    return before + mark + _QUERY.sub(f"?{HIDDEN}", after)
+
+
+def lacks_its_secret(location: str) -> bool:
+    return location == f"pipe:{HIDDEN}" or f"://{HIDDEN}@" in location or location.endswith(f"?{HIDDEN}")
 
 
 class InputError(ValueError):

@@ -2,17 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from posdiff.core.backend import Backend
+from posdiff.core.decoder import Adjacency, Decoder
 from posdiff.core.errors import InputError
-from posdiff.core.section import Section
-from posdiff.core.sets import Batch, ElementSet, Pictures, Share, Solution
-
-if TYPE_CHECKING:
-    from posdiff.core.task import Task
-    from posdiff.diffusion.denoiser import Denoiser, Setting
-    from posdiff.nn.encoder import Encoder
+from posdiff.core.section import Section, setting
+from posdiff.core.sets import Batch, ElementSet, Ints, Solution
+from posdiff.core.task import Task
 
 
 class Frozen(NamedTuple):
@@ -25,6 +22,8 @@ class Frozen(NamedTuple):
 class Method:
     """All that the evaluator knows."""
 
+    has_direction = True  # or cannot tell a sequence from its reverse
+
     @property
     def device(self) -> Any:
         return "cpu"
@@ -36,12 +35,21 @@ class Method:
     def solve(self, batch: Any, orders: int = 0) -> list[Solution]:
         """For what `pack` returned: a solution per set, with up to `orders` ranked alternatives if it has any."""
 
+    def log_odds(self, given: ElementSet, solution: Solution, rival: Ints) -> float | None:
+        """By how much another order scores above the solution. None if the method cannot score it."""
+        theirs, ours = solution.score_of(rival), solution.score_of(solution.slots)
+        return None if theirs is None or ours is None else theirs - ours
+
     def frozen(self) -> list[Frozen]:
         return []
 
-    def sort_out(self, heap: ElementSet, pictures: Pictures) -> list[Share] | None:
-        """Largest first. None if the method cannot tell what belongs together."""
-        return None
+    @property
+    def has_adjacency(self) -> bool:
+        """Whether it scores which elements lie side by side."""
+        return False
+
+    def adjacency(self, given: ElementSet) -> Adjacency:
+        raise NotImplementedError
 
 
 class EncoderConfig(Section):
@@ -49,9 +57,14 @@ class EncoderConfig(Section):
     reads: ClassVar[tuple[str, ...]] = ()  # the kinds of element it understands; empty for any
 
     @abstractmethod
-    def build(self, backend: Backend) -> "Encoder": ...
+    def build(self, backend: Backend) -> Any:
+        """An `Encoder`."""
 
-    def pinned(self) -> Self:
+    def for_width(self, width: int) -> Self:
+        """This config, with the defaults that depend on the width of the network that it feeds."""
+        return self
+
+    def with_revisions(self) -> Self:
         """This config, with names of pretrained models tied to the revisions that they mean now."""
         return self
 
@@ -59,19 +72,20 @@ class EncoderConfig(Section):
 class DenoiserConfig(Section):
     kind: str
     builds_layout: ClassVar[bool] = False  # then it can only predict x_0, on cell centres
-    finishes: ClassVar[bool] = False  # whether its `finish` turns pieces, refines, and gives the confidence
 
     @abstractmethod
-    def build(self, setting: "Setting") -> "Denoiser": ...
+    def build(self, setting: Any) -> Any:
+        """A `Denoiser`, for a `Setting`."""
 
 
 class Parts(NamedTuple):
     """What a method may build itself from. Of `encoder` and `denoiser`, it gets those in its `sections`."""
 
-    task: "Task"
+    task: Task
     encoder: Any
     denoiser: Any
     backend: Backend
+    decoder: Any = None  # for a method whose config is a `DecodingConfig`
 
 
 class MethodConfig(Section):
@@ -81,7 +95,7 @@ class MethodConfig(Section):
     solving: ClassVar[tuple[str, ...]] = ()  # the settings that training never looks at
     trainable: ClassVar[bool] = False
 
-    def for_task(self, task: "Task") -> Self:
+    def for_task(self, task: Task) -> Self:
         """This config, with the defaults that depend on the task."""
         return self
 
@@ -95,3 +109,21 @@ class MethodConfig(Section):
     def reranking(self, proposer: Method) -> Method:
         """A method that chooses among the other's best orders."""
         raise InputError(f"the method '{self.kind}' cannot re-rank; rerank.kind=likelihood can")
+
+
+class DecodingConfig(MethodConfig):
+    """Of a method that leaves it to a `Decoder` to choose the slots."""
+
+    decoder: str = setting("hungarian", "From predictions to slots: `hungarian`, `greedy`, `sort` or `refine`.")
+    patience: int = setting(500, "Fruitless attempts after which `refine` stops.", ge=1)
+    islands: int = setting(3, "Searches that `refine` runs side by side, and then joins.", ge=1)
+
+    solving: ClassVar[tuple[str, ...]] = ("decoder", "patience", "islands")
+
+
+def check_adjacency(decoder: Decoder, has_adjacency: bool) -> None:
+    if decoder.needs_adjacency and not has_adjacency:
+        raise InputError(
+            f"method.decoder={decoder.kind} searches on seams: it needs the seam denoiser, or slot diffusion with the "
+            "`piece` or `border` encoder"
+        )

@@ -52,7 +52,7 @@ class ElementSet:
         )
 
 
-class Share(NamedTuple):
+class HeapPart(NamedTuple):
     """The elements of a heap that belong together, and the grids that they may fill. None means any likely one."""
 
     members: Ints
@@ -66,6 +66,15 @@ class Ranked(NamedTuple):
     score: float
 
 
+class ConfidenceFeatures(NamedTuple):
+    """What `calibration` makes a confidence from."""
+
+    kind: str
+    factors: Sequence[Floats]  # each [elements, features]
+    prior: Sequence[Sequence[float]]  # rough weights for them
+    ceiling: float = 1.0  # for a risk that is too rare to be fitted on a few hundred sets
+
+
 @dataclass(frozen=True)
 class Solution:
     """Where each element goes. Every array follows the order in which the elements were given."""
@@ -77,6 +86,8 @@ class Solution:
     path: Floats | None = None  # [steps, elements, 2]: (row, column) along the reverse process
     grids: list[Grid] = field(default_factory=list)  # as given, or as found
     picture: Ints = field(default=None)  # type: ignore[arg-type]  # an index into `grids`; 0 by default
+    scores: Floats | None = None  # [elements, slots], if an order's score is the sum of its elements'
+    features: ConfidenceFeatures | None = None
 
     def __post_init__(self) -> None:
         if self.picture is None:
@@ -87,6 +98,12 @@ class Solution:
         sure = np.ones(len(slots)) if confidence is None else confidence
         return cls(slots, np.zeros_like(slots), sure, tuple(alternatives))
 
+    def score_of(self, slots: Ints) -> float | None:
+        """On the scale of `alternatives`, if it is known."""
+        if self.scores is not None:
+            return float(self.scores[np.arange(len(slots)), slots].sum())
+        return next((one.score for one in self.alternatives if (one.slots == slots).all()), None)
+
     def reordered(self, order: Ints) -> "Solution":
         return Solution(
             self.slots[order],
@@ -96,6 +113,7 @@ class Solution:
             None if self.path is None else self.path[:, order],
             self.grids,
             self.picture[order],
+            None if self.scores is None else self.scores[order],
         )
 
 

@@ -1,17 +1,19 @@
 """The contract of a task."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
+from posdiff.core.decoder import Adjacency
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
-from posdiff.core.method import Method
+from posdiff.core.lattice import Lattice
 from posdiff.core.section import Section
-from posdiff.core.sets import ElementSet, Example, Floats, Solution
+from posdiff.core.sets import ElementSet, Example, Floats, HeapPart, Pictures, Solution
 
 Record = dict[str, Any]  # a WebDataset sample: "__key__", and the bytes of each field
 Pins = Mapping[int, int | tuple[int, int]]
@@ -53,9 +55,19 @@ class Task(Section):
     @abstractmethod
     def score(self, solution: Solution, example: Example) -> Scores: ...
 
+    def in_place(self, solution: Solution, example: Example) -> NDArray[np.bool_]:
+        """For each element, whether it is where it or an identical one belongs. Confidence is the chance of this."""
+        identities = list(map(self.identity, example.given.elements))
+        wanted = dict(zip(example.answer.slots.tolist(), identities, strict=True))
+        return np.array([wanted.get(slot) == one for slot, one in zip(solution.slots, identities, strict=True)])
+
     @abstractmethod
     def accept(self, elements: Any, grid: Grid | None, rotation: bool) -> ElementSet:
         """Checks and normalises what a user passed to `solve`."""
+
+    @abstractmethod
+    def packer(self) -> Callable[..., Iterable[Any]]:
+        """What reads a user's files for `posdiff pack`. Its parameters are that command's, as Typer reads them."""
 
     def suited_to(self, elements: Any) -> "Task":
         return self
@@ -65,10 +77,14 @@ class Task(Section):
         return [self.accept(elements, grid, rotation)]
 
     def heap(self, elements: Any, rotation: bool) -> ElementSet | None:
-        """The elements on a grid with room to spare, for `Method.sort_out`. None if their grid is always known."""
+        """The elements on a grid with room to spare, for `sort_out`. None if their grid is always known."""
         return None
 
-    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
+    def sort_out(self, adjacency: Adjacency, pictures: Pictures) -> list[HeapPart]:
+        """The sets that were mixed into a heap, largest first."""
+        raise NotImplementedError
+
+    def with_pins(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
         """Several if the pins can be held in several ways."""
         raise InputError(f"the elements of the task '{self.kind}' cannot be pinned")
 
@@ -76,9 +92,21 @@ class Task(Section):
         """For methods that know nothing of pins."""
         return solution
 
-    def voting(self) -> Callable[[Sequence[Method]], Method]:
+    def doubting_pins(self, given: ElementSet, pinned: Solution, solve: Callable[[ElementSet], Solution]) -> Solution:
+        """The solution, less sure if the elements contradict its pins."""
+        return pinned
+
+    def stood_upright(self, given: ElementSet, solution: Solution, has_free_grid: bool) -> Solution:
+        """For a solution that fits as well when the whole is turned."""
+        return solution
+
+    def voting(self) -> Callable[[Sequence[Any]], Any]:
         """What joins several methods into one."""
         raise InputError(f"voting needs models of a task with sequences, not of '{self.kind}'")
+
+    def lattice(self, grid: Grid) -> Lattice:
+        """All that slot diffusion knows of the slots."""
+        return Lattice.regular(grid[-self.dims :])
 
     def cost(self, given: ElementSet) -> int:
         """What a set takes of a batch's budget."""

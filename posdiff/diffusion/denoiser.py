@@ -1,12 +1,13 @@
 """The contract of a denoiser."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
 from posdiff.core.backend import Backend
-from posdiff.core.sets import Pictures, Share, Solution
+from posdiff.core.decoder import Adjacency
 from posdiff.diffusion.schedule import Schedule
 from posdiff.nn.batch import SetBatch, Truth
 from posdiff.nn.encoder import Features
@@ -26,6 +27,7 @@ class Denoiser(nn.Module):
     """`condition` does the work that no timestep changes, once per batch; `forward` does the rest."""
 
     repeatable: ClassVar[bool] = False  # whether it has `repeated`
+    has_adjacency: ClassVar[bool] = False  # whether it has `adjacency`, and so can turn pieces
 
     @abstractmethod
     def condition(self, features: Features, batch: SetBatch, turns: Tensor | None = None) -> Any:
@@ -33,7 +35,12 @@ class Denoiser(nn.Module):
 
     @abstractmethod
     def forward(self, x_t: Tensor, t: Tensor, context: Any) -> list[Tensor]:
-        """Ever better drafts of the prediction, each [total, dims]. All are trained; the last is used."""
+        """Ever better drafts of the prediction, each [total, dims]. All are trained; the last is used.
+
+        Args:
+            x_t: [total, dims]: noisy positions, which run from -1 to 1 when clean.
+            t: [sets]: timesteps.
+        """
 
     def capturable(self, context: Any) -> bool:
         """Whether `forward` may be recorded as a CUDA graph: it must never read a tensor on the host."""
@@ -47,10 +54,5 @@ class Denoiser(nn.Module):
         """A loss on what `condition` computed, summed over the elements."""
         return 0.0
 
-    def finish(self, solutions: list[Solution], context: Any, patience: int) -> list[Solution]:
-        """A last word on the assigned cells. `patience` bounds a search for better ones; 0 is no search."""
-        return solutions
-
-    def sort_out(self, context: Any, pictures: Pictures) -> list[Share] | None:
-        """As `Method.sort_out`, for one that `finishes`."""
-        return None
+    def adjacency(self, context: Any) -> Sequence[Adjacency]:
+        raise NotImplementedError

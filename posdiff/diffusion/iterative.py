@@ -10,12 +10,12 @@ from posdiff.core.limits import LARGE_PUZZLE
 from posdiff.core.method import Parts
 from posdiff.core.section import setting
 from posdiff.diffusion.positional import Positional, PositionalConfig
-from posdiff.diffusion.replay import replayed
 from posdiff.diffusion.sampler import Predict, ddim, seeded_noise
 from posdiff.diffusion.schedule import Target
 from posdiff.io.console import tracked
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import Packing
+from posdiff.nn.replay import replayed
 
 _PAIRS_AT_ONCE = 2**20  # bounds the memory of samples that run together
 
@@ -59,11 +59,11 @@ class Diffusion(Positional):
             noise[0, 0] = 0
         at_once = max(1, _PAIRS_AT_ONCE // sum(size**2 for size in sizes)) if self.denoiser.repeatable else 1
         known = self._pinned_positions(batch)
-        return torch.cat([self._sample(context, batch.packing, own, known) for own in noise.split(at_once)])
+        return torch.cat([self._sample(context, batch.packing, part, known) for part in noise.split(at_once)])
 
     def _pinned_positions(self, batch: SetBatch) -> Tensor | None:
-        """[total, dims], NaN where there is no pin. A denoiser that finishes its solutions holds the pins itself."""
-        if self.finishes or self.settings.target != "x_0" or not any(one.pins for one in batch.sets):
+        """[total, dims], NaN where there is no pin. A denoiser with adjacency holds the pins itself."""
+        if self.denoiser.has_adjacency or self.settings.target != "x_0" or not any(one.pins for one in batch.sets):
             return None
         slots = batch.packing.tensor([one.pins.get(at, (-1, 0))[0] for one in batch.sets for at in range(len(one))])
         return self.space.to_positions(batch.cells_of(slots), batch.extent).masked_fill(slots[:, None] < 0, torch.nan)
@@ -76,7 +76,7 @@ class Diffusion(Positional):
             context = self.denoiser.repeated(context, packing)
         noise = packing.tensor(noise.transpose(0, 1).flatten(1, 2))
         predict: Predict = lambda x_t, t: self.denoiser(x_t, t, context)[-1]  # noqa: E731
-        if packing.device.type == "cuda" and self.denoiser.capturable(context):
+        if self.denoiser.capturable(context):
             predict = replayed(predict, packing.device)
         if known is not None:
             predict = partial(_holding, predict, known.repeat(samples, 1))

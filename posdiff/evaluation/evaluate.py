@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from posdiff.core.errors import InputError, without_secrets
-from posdiff.evaluation.entrant import Entrant, set_exam
 from posdiff.evaluation.evaluator import summarise
 from posdiff.evaluation.predictions import as_row, check_target, write_rows
+from posdiff.evaluation.system import System, benchmark_for
 
 
 def evaluate(
@@ -34,12 +34,16 @@ def evaluate(
         check_target(target)
         if target.resolve() == Path(model).expanduser().resolve():
             raise InputError(f"{target} is the file being scored; write the predictions to another")
-    entrant, outcomes, rows = Entrant(model), [], []
-    for solved in entrant.sit(set_exam([entrant], str(shards), overrides, limit, allow_pipe), overrides, device):
+    system, outcomes, rows = System(model), [], []
+    for solved in system.solve(benchmark_for([system], str(shards), overrides, limit, allow_pipe), overrides, device):
         outcomes.append(solved.outcome)
         if target:
             rows.append((solved.outcome.index, as_row(solved)))
     if target:
         write_rows(target, (row for _, row in sorted(rows, key=lambda pair: pair[0])))
-    origin = {"model": str(model), "data": without_secrets(str(shards)), "overrides": list(overrides)}
+    origin = {
+        "model": str(model),
+        "data": without_secrets(str(shards)),
+        "overrides": [*map(without_secrets, overrides)],
+    }
     return {case: result | origin for case, result in summarise(outcomes).items()}

@@ -4,15 +4,17 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from posdiff.core.sets import Example, Solution
-from posdiff.core.task import Record, Scores
-from posdiff.evaluation.examples import evaluation_cases
+from posdiff.core.calibration import Observation
+from posdiff.core.sets import ConfidenceFeatures, Example, Solution
+from posdiff.core.task import Record, Scores, Task
 from posdiff.evaluation.intervals import estimate
+from posdiff.io import pulse
 from posdiff.io.console import progress
+from posdiff.io.examples import evaluation_cases
 from posdiff.io.shards import metadata, name_of
 from posdiff.io.sources import Source
 from posdiff.solver import ELEMENTS_PER_BATCH, Solver
@@ -38,6 +40,10 @@ class Solved(NamedTuple):
     outcome: Outcome
     example: Example
     solution: Solution
+
+    def observation(self, task: Task) -> Observation:
+        """What calibration learns from."""
+        return Observation(cast(ConfidenceFeatures, self.solution.features), task.in_place(self.solution, self.example))
 
 
 def solve_source(
@@ -65,7 +71,8 @@ def _solve_chunk(solver: Solver, chunk: Sequence[tuple[int, Record]]) -> Iterato
         per_batch = max(1, ELEMENTS_PER_BATCH // len(entries[-1][2].given))
         for start in range(0, len(entries), per_batch):
             part, began = entries[start : start + per_batch], time.perf_counter()
-            solutions = solver.method.solve(solver.method.pack([example.given for _, _, example in part]))
+            solutions = solver.solve_sets([example.given for _, _, example in part])
+            pulse.beat()
             seconds = (time.perf_counter() - began) / len(part)
             for (index, record, example), solution in zip(part, solutions, strict=True):
                 scores = solver.task.score(solution, example)
@@ -79,14 +86,16 @@ def summarise(outcomes: Iterable[Outcome]) -> dict[str, dict[str, Any]]:
         by_case[outcome.case].append(outcome)
     return {
         case: {
-            "sets": len(own),
-            "seconds_per_set": float(np.mean([outcome.seconds for outcome in own])),
+            "sets": len(of_case),
+            "seconds_per_set": float(np.mean([outcome.seconds for outcome in of_case])),
             "metrics": {
-                name: estimate([outcome.scores[name] for outcome in own], [outcome.group for outcome in own])._asdict()
-                for name in own[0].scores
+                name: estimate(
+                    [outcome.scores[name] for outcome in of_case], [outcome.group for outcome in of_case]
+                )._asdict()
+                for name in of_case[0].scores
             },
         }
-        for case, own in by_case.items()
+        for case, of_case in by_case.items()
     }
 
 

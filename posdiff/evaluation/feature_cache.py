@@ -15,14 +15,15 @@ import torch
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen
 from posdiff.core.task import Record, Task
-from posdiff.evaluation.examples import encode_features
+from posdiff.io import pulse
 from posdiff.io.console import tracked
+from posdiff.io.examples import encode_features
 from posdiff.io.records import read_shard
 from posdiff.io.shards import Shard, write_shard
 from posdiff.io.sources import Source
 from posdiff.io.staging import cache_folder, staged, write_text
 
-_RECORDS_PER_PASS = 500
+_RECORDS_PER_PASS = 100
 _SETS_TIMED = 8
 
 
@@ -52,9 +53,10 @@ def _feature_records(frozen: Frozen, task: Task, shard: Shard) -> Iterator[Recor
     while chunk := list(islice(records, _RECORDS_PER_PASS)):
         sets = [_elements(task, record) for record in chunk]
         features = iter(frozen.compute([element for one in sets for element in one]) if any(sets) else [])
+        pulse.beat()
         for record, one in zip(chunk, sets, strict=True):
-            own = list(islice(features, len(one))) or [torch.zeros(0)]
-            yield {"__key__": record["__key__"], "safetensors": encode_features(own)}
+            of_record = list(islice(features, len(one))) or [torch.zeros(0)]
+            yield {"__key__": record["__key__"], "safetensors": encode_features(of_record)}
 
 
 def fill_cache(
@@ -74,7 +76,7 @@ def fill_cache(
         path = _twin_path(frozen, task, shard)
         with staged(path) as staging:
             twin = write_shard(staging, _feature_records(frozen, task, shard))
-        write_text(path.with_suffix(".json"), json.dumps(twin[1:]))
+        write_text(path.with_suffix(".json"), json.dumps(twin[1:4]))
         advanced()
 
 

@@ -21,7 +21,7 @@ def by_group(scores: Sequence[Score], groups: Sequence[str]) -> tuple[Floats, Fl
     """The weighted sum, and the weight, of each group that has any."""
     values, weights, _ = np.array(scores, float).T
     _, group_of = np.unique(groups, return_inverse=True)
-    sums, totals = (np.bincount(group_of, own).astype(float) for own in (values * weights, weights))
+    sums, totals = (np.bincount(group_of, column).astype(float) for column in (values * weights, weights))
     return sums[totals > 0], totals[totals > 0]
 
 
@@ -34,9 +34,9 @@ def resampled_means(sums: Floats, totals: Floats, row: int = 0) -> Floats:
     of_groups, of_runs = np.random.default_rng(0), np.random.default_rng([1, row])
     means = []
     for _ in range(_RESAMPLES // _AT_ONCE):
-        own = sums[of_runs.integers(runs, size=(_AT_ONCE, runs))].mean(1)
+        group_sums = sums[of_runs.integers(runs, size=(_AT_ONCE, runs))].mean(1)
         drawn = of_groups.integers(groups, size=(_AT_ONCE, groups))
-        means.append(np.take_along_axis(own, drawn, 1).sum(1) / totals[drawn].sum(1))
+        means.append(np.take_along_axis(group_sums, drawn, 1).sum(1) / totals[drawn].sum(1))
     return np.concatenate(means)
 
 

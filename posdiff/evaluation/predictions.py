@@ -16,7 +16,7 @@ from posdiff.core.errors import InputError
 from posdiff.core.sets import Example, Solution
 from posdiff.core.task import Task
 from posdiff.evaluation.evaluator import Outcome, Solved
-from posdiff.evaluation.examples import evaluation_cases
+from posdiff.io.examples import evaluation_cases
 from posdiff.io.shards import name_of
 from posdiff.io.sources import Source
 from posdiff.io.staging import write_text
@@ -56,7 +56,7 @@ def write_rows(target: Path, rows: Iterable[Row]) -> None:
 
 class Predictions:
     def __init__(self, path: Path) -> None:
-        self.path, self.rows = path, json_lines(read_text(path), path)
+        self.path, self.rows = path, list(json_lines(read_text(path).split("\n"), path))
         for number, row in self.rows:
             if not isinstance(row, dict) or not isinstance(row.get("slots"), list):
                 raise InputError(f'{path}, line {number}: expected {{"slots": [...]}}')
@@ -76,9 +76,9 @@ class Predictions:
             if len(cases) > 1 and not self.cases:
                 raise InputError(f'{self.path} names no "case"; give its grid, as in task.grids={cases[0][0]}')
             for case, example in cases:
-                if not (own := waiting[name_of(record) if named else "", case if self.cases else ""]):
+                if not (queue := waiting[name_of(record) if named else "", case if self.cases else ""]):
                     raise InputError(f"{self.path} has no prediction named {name_of(record)!r} for the case {case}")
-                number, row = own.popleft()
+                number, row = queue.popleft()
                 solution = _solution(row, example, f"{self.path}, line {number}")
                 outcome = Outcome.of(index, record, case, len(example.given), task.score(solution, example))
                 yield Solved(outcome, example, solution)

@@ -53,7 +53,15 @@ def entries(rows: Sequence[Row], metrics: Sequence[str], headline: str) -> list[
             for line, row in zip(table[1:], rows, strict=True):
                 line.append(_entry(row, case, metric))
                 line += [_p(row.cells[case, metric])] if metric == tested and len(rows) > 1 else []
+    if any(row.systems[0].parameters for row in rows):
+        for line, size in zip(table, [("parameters", "training FLOPs"), *map(_size, rows)], strict=True):
+            line += map(Entry, size)
     return table
+
+
+def _size(row: Row) -> tuple[str, str]:
+    parameters, flops = row.systems[0].parameters, row.systems[0].notes.get("flops")
+    return f"{parameters:,}" if parameters else "", f"{flops:.1e}" if flops else ""
 
 
 def as_markdown(table: list[list[Entry]]) -> str:
@@ -79,10 +87,11 @@ def as_latex(table: list[list[Entry]]) -> str:
 def as_csv(rows: Sequence[Row], metrics: Sequence[str]) -> str:
     """A line for each row, case and metric, unrounded."""
     writer = csv.writer(buffer := io.StringIO(), lineterminator="\n")
-    writer.writerow(["model", "runs", "case", "metric", *Cell._fields, "seconds"])
+    writer.writerow(["model", "runs", "case", "metric", *Cell._fields, "seconds", "parameters", "training_flops"])
     for row in rows:
         label = re.sub(r"^(?=\s*[=+\-@])", "'", printable(row.label))  # or a spreadsheet would run it as a formula
+        size = row.systems[0].parameters or None, row.systems[0].notes.get("flops")
         for (case, metric), cell in row.cells.items():
             if not metrics or metric in metrics:
-                writer.writerow([label, len(row.entrants), case, metric, *cell, row.seconds[case] or None])
+                writer.writerow([label, len(row.systems), case, metric, *cell, row.seconds[case] or None, *size])
     return buffer.getvalue().rstrip("\n")

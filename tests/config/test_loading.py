@@ -2,6 +2,7 @@ import pytest
 
 from posdiff import InputError, registry
 from posdiff.config.loading import BUNDLED, as_yaml, load_run_config
+from posdiff.config.plugins import kind_of
 from posdiff.config.reference import reference
 from posdiff.core.grid import Grid
 from posdiff.solver import load
@@ -33,11 +34,11 @@ def test_values_mean_what_people_mean(tmp_path, encoding):
         ("train.steps=many", "train.steps: input should be a valid integer"),
         ("train.lr=nan", "finite"),
         ("task.grids=12y12", "such as 12x16"),
-        ("task.erosion=13", "too small"),
-        ("method.kind=magic", "installed ones are diffusion"),
+        ("task.erosion=15", "too small"),
+        ("method.kind=magic", "installed ones are slot_diffusion, diffusion"),
         ("task.kind=sentences", "cannot read the elements"),
         ("train={optimiser: adafactor, zero: 1}", "flattens parameters"),
-        ("encoder=null", "the method 'diffusion' needs the `encoder` section"),
+        ("encoder=null", "the method 'slot_diffusion' needs the `encoder` section"),
         ("method={kind: classical, solver: gallagher}", "takes no `encoder` section"),
         ("missing.yaml", "does not exist"),
     ],
@@ -71,7 +72,7 @@ def test_a_method_without_weights_is_not_trained_and_one_with_weights_is_not_loa
 
 def test_each_registered_kind_is_the_kind_that_its_config_has():
     for part, kinds in registry.KINDS.items():
-        assert [registry.config_class(part, kind).model_fields["kind"].default for kind in kinds] == list(kinds)
+        assert [kind_of(registry.part_class(part, kind)) for kind in kinds] == list(kinds)
 
 
 def test_each_setting_that_another_kind_resets_is_named(caplog):
@@ -83,6 +84,12 @@ def test_each_setting_that_another_kind_resets_is_named(caplog):
     caplog.clear()
     load_run_config(["puzzle/transformer", "train.lr=1"])
     assert not caplog.messages
+
+
+def test_a_method_without_a_denoiser_inherits_none_and_refuses_one_that_is_given():
+    assert load_run_config(["puzzle/cpu", "method.kind=slot_diffusion"]).denoiser is None
+    with pytest.raises(InputError, match="takes no `denoiser` section"):
+        load_run_config(["puzzle/cpu", "method.kind=slot_diffusion", "denoiser.kind=seam"])
 
 
 def test_a_data_key_that_a_shell_repeated_is_a_list_and_any_other_is_warned_of(caplog):
@@ -105,3 +112,22 @@ def test_keys_and_slurms_numbers_expand_in_values(monkeypatch):
 
 def test_the_reference_of_keys_is_that_of_the_code():
     assert (ROOT / "docs/config.md").read_text("utf-8") == reference() + "\n", "run make docs"
+
+
+MULTIPLYING = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}' if n else 'a'] * 9)}]\n" for n in range(12))
+MERGING = "k0: &k0 {a: 1}\n" + "".join(f"k{n}: &k{n} {{<<: [*k{n - 1}, *k{n - 1}]}}\n" for n in range(1, 60))
+REFERRING = "data: {k0: ''" + "".join(f", k{n}: '{f'${{data.k{n - 1}}}' * 9}'" for n in range(1, 12)) + "}"
+
+
+@pytest.mark.parametrize(
+    "text", [MULTIPLYING, MERGING, "a: &a [*a]", "a: &a {b: *a}", REFERRING, "#" * 2**23], ids=range(6)
+)
+def test_a_config_that_stands_for_too_much_is_refused(tmp_path, text):
+    (tmp_path / "my.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"over 100,000 values|above the limit"):
+        load_run_config([str(tmp_path / "my.yaml")])
+
+
+def test_aliases_within_reason_work(tmp_path):
+    (tmp_path / "my.yaml").write_text("extends: puzzle/cpu\ndata: {train: &both [a, b], val: *both}")
+    assert load_run_config([str(tmp_path / "my.yaml")]).data.val == ("a", "b")

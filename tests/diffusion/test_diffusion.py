@@ -93,7 +93,7 @@ def test_published_denoiser_compiles_without_graph_breaks(backend):
     batch, features, x_t = rows(3, 3, 5), torch.randn(11, 16), torch.randn(11, 1)
     denoiser = GraphDenoiser(Setting(16, 1, Schedule(300), backend))
     expected = denoise(denoiser, features, x_t, batch)
-    compiled = torch.compile(denoise, fullgraph=True, backend="aot_eager")(denoiser, features, x_t, batch)
+    compiled = torch.compile(denoise, fullgraph=True, backend="aot_eager")(denoiser, features, x_t, rows(3, 3, 5))
     torch.testing.assert_close(compiled, expected)
 
 

@@ -8,11 +8,8 @@ import posdiff
 from posdiff.config.loading import load_run_config
 from posdiff.core.sets import Example
 from posdiff.io.sources import open_source
-from posdiff.io.stream import Cursor
 from posdiff.nn.batch import SetBatch
-from posdiff.training.loader import Loader
-from recording import V1
-from support import puzzle
+from support import V1, loader_of, puzzle
 
 
 @pytest.mark.parametrize(("overrides", "slots"), [([], [0, 1, 2, 3, 4]), (["method.decoder=greedy"], [1, 0, 2, 3, 4])])
@@ -39,7 +36,7 @@ def test_sorting_is_the_default_of_new_sequence_configs_alone(monkeypatch):
 def test_batches_have_the_authors_sizes(corpus, task, sets):
     shards = {"puzzle": corpus.puzzles, "sentences": corpus.sentences, "story": corpus.stories}[task]
     config = load_run_config([f"{task}/paper", "data.workers=0"])
-    loader = Loader(config, open_source(str(shards), task), [(0, Cursor())], 1)
+    loader = loader_of(config, open_source(str(shards), task))
     assert [len(loader.take().examples) for _ in range(3)] == [sets] * 3
 
 

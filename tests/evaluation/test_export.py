@@ -7,11 +7,9 @@ from huggingface_hub import ModelCard
 
 import posdiff
 from posdiff.config.loading import load_run_config
-from posdiff.evaluation.entrant import Entrant
+from posdiff.evaluation.system import System
 from posdiff.training.preparation import initial_model
-from support import ROOT, cli, puzzle, succeed
-
-V1 = ROOT / "tests/fixtures/v1"
+from support import V1, cli, puzzle, succeed
 
 
 def test_an_exported_model_opens_from_the_hub_by_revision(hub, corpus, tmp_path):
@@ -38,7 +36,7 @@ def test_a_difference_is_smaller_and_within_half_a_step_of_the_weights(corpus, t
     whole, small = corpus.model("sentences/cpu"), tmp_path / "small/model.safetensors"
     succeed("export", whole, small.parent, "--difference")
     assert small.stat().st_size < 0.55 * whole.stat().st_size
-    assert Entrant(small).parameters == Entrant(whole).parameters
+    assert System(small).parameters == System(whole).parameters
 
     wanted = posdiff.load(whole, device="cpu").method.state_dict()
     base = load_run_config(corpus.text_run()).build().pretrained_weights()

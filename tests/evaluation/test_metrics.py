@@ -69,17 +69,17 @@ def test_a_shifted_puzzle_keeps_its_neighbours_and_a_turned_one_is_right():
 def test_a_network_that_outputs_a_constant_scores_at_chance(corpus):
     model = load_run_config(["puzzle/transformer"]).build().eval()
     torch.nn.init.zeros_(model.denoiser.head_out.weight)
-    solver = Solver(PuzzleTask(grids="6x6"), model, torch.device("cpu"))
+    solver = Solver(PuzzleTask(grids="6x6"), model)
     summary = summarise(solved.outcome for solved in solve_source(solver, open_source(str(corpus.puzzles), "puzzle")))
     assert summary["6x6"]["metrics"]["direct"]["mean"] == pytest.approx(1 / 36, abs=0.025)
 
 
 def test_leaving_texts_as_they_come_scores_at_chance_on_any_number_of_ranks(corpus):
     class Unmoved(Method):
-        def solve(self, batch):
+        def solve(self, batch, orders=0):
             return [Solution.upright(np.arange(len(one))) for one in batch.sets]
 
-    solver, source = Solver(SentencesTask(), Unmoved(), torch.device("cpu")), open_source(str(corpus.sentences), None)
+    solver, source = Solver(SentencesTask(), Unmoved()), open_source(str(corpus.sentences), None)
     results = [
         summarise(
             one.outcome._replace(seconds=0)

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 
 from posdiff.config.loading import as_yaml, load_run_config
-from posdiff.evaluation.entrant import Entrant
 from posdiff.evaluation.report.curves import _panels
 from posdiff.evaluation.report.findings import examine
 from posdiff.evaluation.report.words import typical_words
+from posdiff.evaluation.system import System
 from posdiff.io.charts import chart, draw_paths
 from support import ROOT, succeed
 
@@ -45,22 +45,22 @@ def test_a_report_says_how_runs_differ_and_keeps_unlike_losses_apart(corpus, tmp
         shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path / name, ignore=shutil.ignore_patterns("[!m]*"))
         (tmp_path / name / "config.yaml").write_text(as_yaml(load_run_config([*corpus.puzzle_run(), *changes])))
         (tmp_path / name / "metrics.jsonl").write_text('{"step": 1, "loss": 2}\n{"step": 1, "val_score": 1}\n')
-    entrants = [Entrant(tmp_path / name) for name in runs] + [Entrant("random")]
-    (findings,) = examine(entrants, None, ["task.grids=3x3"], 4, None)
+    systems = [System(tmp_path / name) for name in runs] + [System("random")]
+    (findings,) = examine(systems, None, ["task.grids=3x3"], 4, None)
     assert findings.differences == {
         "method.loss": ["robust", "robust", "mse", ""],
         "train.lr": ["0.004", "0.5", "0.004", ""],
     }
     losses = [[row for row, _ in curves] for panel, curves in _panels(findings).items() if not panel.is_score]
     assert losses == [[0, 1], [2]]
-    shown = [exhibit for exhibits in findings.examples.values() for exhibit in exhibits]
-    assert {len(exhibit.views) for exhibit in shown} == {1 + len(entrants)}
+    shown = [item for gallery in findings.examples.values() for item in gallery]
+    assert {len(item.views) for item in shown} == {1 + len(systems)}
 
 
 def test_a_perfect_solve_is_never_among_the_worst(corpus, tmp_path):
     sizes = [3 + index % 3 for index in range(30)]
     (tmp_path / "right.jsonl").write_text("".join(json.dumps({"slots": list(range(size))}) + "\n" for size in sizes))
-    (findings,) = examine([Entrant(tmp_path / "right.jsonl")], str(corpus.sentences), [], 30, None)
+    (findings,) = examine([System(tmp_path / "right.jsonl")], str(corpus.sentences), [], 30, None)
     assert list(findings.examples) == ["Best"]
 
 

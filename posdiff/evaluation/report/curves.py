@@ -35,10 +35,10 @@ def _panels(findings: Findings) -> dict[Panel, list[tuple[int, dict[int, float]]
             panels[Panel(f"{metric.capitalize()} by set size", "elements", True)].append(
                 (number, findings.by_size[number])
             )
-        for entrant in row.entrants:
-            if entrant.run and entrant.folder:
-                for panel, key in ((validation, "val_score"), (_loss_panel(entrant.run), "loss")):
-                    if curve := {one["step"]: one[key] for one in entrant.folder.rows() if one.get(key) is not None}:
+        for system in row.systems:
+            if system.run and system.folder:
+                for panel, key in ((validation, "val_score"), (_loss_panel(system.run), "loss")):
+                    if curve := {one["step"]: one[key] for one in system.folder.rows() if one.get(key) is not None}:
                         panels[panel].append((number, curve))
     return dict(sorted(panels.items(), key=lambda item: not item[0].is_score))
 

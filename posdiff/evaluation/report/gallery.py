@@ -9,13 +9,13 @@ from PIL import Image
 
 from posdiff.core.sets import Example, Solution
 from posdiff.core.task import Task
-from posdiff.evaluation.entrant import Exam
 from posdiff.evaluation.evaluator import Outcome
-from posdiff.evaluation.examples import evaluation_cases
 from posdiff.evaluation.summaries import describe_number, metric_label
+from posdiff.evaluation.system import Benchmark
+from posdiff.io.examples import evaluation_cases
 
 Key = tuple[int, str]  # a record's index, and the case
-Sheet = dict[Key, tuple[Outcome, Solution]]
+Results = dict[Key, tuple[Outcome, Solution]]
 
 _EACH = 2
 
@@ -26,14 +26,14 @@ class View(NamedTuple):
     lines: list[tuple[int, str]]  # in predicted order, each with its true place
 
 
-class Exhibit(NamedTuple):
+class GalleryItem(NamedTuple):
     title: str
     views: list[View]
 
 
-def _chosen(sheets: Mapping[str, Sheet], metric: str) -> dict[str, list[Key]]:
-    first = next(iter(sheets.values()))
-    scores = {key: np.array([sheet[key][0].scores[metric].value for sheet in sheets.values()]) for key in first}
+def _chosen(by_system: Mapping[str, Results], metric: str) -> dict[str, list[Key]]:
+    first = next(iter(by_system.values()))
+    scores = {key: np.array([results[key][0].scores[metric].value for results in by_system.values()]) for key in first}
     rankings = {
         "Where they differ most": sorted(
             (key for key in first if np.ptp(scores[key])), key=lambda key: -np.ptp(scores[key])
@@ -50,27 +50,27 @@ def _chosen(sheets: Mapping[str, Sheet], metric: str) -> dict[str, list[Key]]:
     return chosen
 
 
-def exhibits(exam: Exam, sheets: Mapping[str, Sheet]) -> dict[str, list[Exhibit]]:
-    chosen, task = _chosen(sheets, exam.task.headline), exam.task
+def gallery(benchmark: Benchmark, by_system: Mapping[str, Results]) -> dict[str, list[GalleryItem]]:
+    chosen, task = _chosen(by_system, benchmark.task.headline), benchmark.task
     wanted = {index for keys in chosen.values() for index, _ in keys}
     examples = {
         (index, case): example
-        for index, record in enumerate(islice(exam.source, max(wanted) + 1))
+        for index, record in enumerate(islice(benchmark.source, max(wanted) + 1))
         if index in wanted
-        for case, example in evaluation_cases(task, record, index, exam.seed)
+        for case, example in evaluation_cases(task, record, index, benchmark.seed)
     }
 
-    def exhibit(key: Key) -> Exhibit:
+    def item(key: Key) -> GalleryItem:
         example, views = examples[key], []
-        for name, (outcome, solution) in ((name, sheet[key]) for name, sheet in sheets.items()):
+        for name, (outcome, solution) in ((name, results[key]) for name, results in by_system.items()):
             score = describe_number(task.headline, outcome.scores[task.headline].value)
             metric, _, unit = metric_label(task.headline).partition(" ")
             views.append(_view(f"{name}: {metric} {score}{unit}", task, example, solution))
         if views[0].picture:
             views.insert(0, _view("Given", task, example, Solution.upright(np.arange(len(example.given)))))
-        return Exhibit(f"{outcome.name}, {outcome.size} elements", views)
+        return GalleryItem(f"{outcome.name}, {outcome.size} elements", views)
 
-    return {title: list(map(exhibit, keys)) for title, keys in chosen.items()}
+    return {title: list(map(item, keys)) for title, keys in chosen.items()}
 
 
 def _view(caption: str, task: Task, example: Example, solution: Solution) -> View:

@@ -7,11 +7,11 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from posdiff.core.errors import InputError
+from posdiff.core.errors import InputError, without_secrets
 from posdiff.evaluation.comparison import Row
-from posdiff.evaluation.entrant import Entrant
 from posdiff.evaluation.report.curves import charts
 from posdiff.evaluation.report.findings import Findings
+from posdiff.evaluation.system import System
 from posdiff.evaluation.tables import Entry, entries
 from posdiff.io.images import encode_image, opaque
 from posdiff.io.staging import write_text
@@ -26,14 +26,14 @@ def _inline(picture: Image.Image, ending: str = "jpeg") -> str:
     return f"data:image/{ending};base64,{base64.b64encode(encode_image(picture, ending, quality=88)).decode()}"
 
 
-def _what_it_is(entrant: Entrant) -> str:
-    if entrant.predictions:
+def _what_it_is(system: System) -> str:
+    if system.predictions:
         return "A file of predictions."
-    if len(entrant.configs) > 1:
-        return f"A vote of {', '.join(config.method.kind for config in entrant.configs)}."
-    words = entrant.configs[0].in_words() + (f"; {entrant.parameters:,} weights" if entrant.parameters else "")
-    if entrant.run and entrant.notes.get("step") is not None:
-        words += f", from step {entrant.notes['step']:,} of {entrant.run.train.steps:,}"
+    if len(system.configs) > 1:
+        return f"A vote of {', '.join(config.method.kind for config in system.configs)}."
+    words = system.configs[0].in_words() + (f"; {system.parameters:,} weights" if system.parameters else "")
+    if system.run and system.notes.get("step") is not None:
+        words += f", from step {system.notes['step']:,} of {system.run.train.steps:,}"
     return f"{words}."
 
 
@@ -59,4 +59,4 @@ def write_report(sections: Sequence[Findings], overrides: Sequence[str], target:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     helpers = {"charts": charts, "inline": _inline, "tables": _tables, "what_it_is": _what_it_is}
-    write_text(target, template.render(sections=sections, overrides=overrides, **helpers))
+    write_text(target, template.render(sections=sections, overrides=[*map(without_secrets, overrides)], **helpers))

@@ -26,14 +26,14 @@ def typical_words(texts: Sequence[Sequence[str]]) -> list[list[tuple[str, float]
             counts[position].update(_words(sentence))
     overall = sum(counts, Counter[str]())
 
-    def most_typical(own: Counter[str]) -> list[tuple[str, float]]:
-        odds = own.total() / max(overall.total() - own.total(), 1)
+    def most_typical(at_place: Counter[str]) -> list[tuple[str, float]]:
+        odds = at_place.total() / max(overall.total() - at_place.total(), 1)
         ratios = {
             word: (count + _SMOOTHING * odds) / ((overall[word] - count + _SMOOTHING) * odds)
-            for word, count in own.items()
+            for word, count in at_place.items()
             if count >= _LEAST_COUNT
         }
         typical = [(word, ratio) for word, ratio in ratios.items() if ratio > 1]
         return sorted(typical, key=lambda x: (-x[1], x[0]))[:_WORDS]
 
-    return [most_typical(own) for own in counts]
+    return [most_typical(at_place) for at_place in counts]

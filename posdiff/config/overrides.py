@@ -1,4 +1,4 @@
-"""What a model is tried on, as against what it is."""
+"""Which key=value changes belong to a model, and which to how it is scored."""
 
 from collections.abc import Sequence
 
@@ -9,14 +9,14 @@ from posdiff.core.errors import InputError
 from posdiff.core.section import Section
 
 
-class Reading(Section):
+class DataKeys(Section):
     image_key: str | None = None
 
 
-class Trial(Section):
+class ScoringConfig(Section):
     task: TaskField
     seed: int = Field(0, ge=0, lt=2**63)  # of the shuffles, the damage and the sampling
-    data: Reading = Reading()
+    data: DataKeys = DataKeys()
 
 
 def key_of(override: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Whatever can be scored: a model, an ensemble or a file of predictions. And the test that it sits."""
+"""Whatever can be scored: a model, an ensemble or a file of predictions. And what it is scored on."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from posdiff.config.loading import checked, stored_run
 from posdiff.config.model_file import find_model, read_models
-from posdiff.config.trial import Trial, key_of, outside, within
-from posdiff.core.difference import parameter_count
+from posdiff.config.overrides import ScoringConfig, key_of, outside, within
 from posdiff.core.errors import InputError
 from posdiff.core.task import Task
 from posdiff.evaluation.evaluator import Solved, solve_source
@@ -16,17 +15,18 @@ from posdiff.evaluation.predictions import Predictions, is_predictions
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.shards import metadata
 from posdiff.io.sources import Source, open_source
+from posdiff.nn.difference import parameter_count
 from posdiff.solver import Solver, load
 
 
-class Exam(NamedTuple):
+class Benchmark(NamedTuple):
     task: Task
     source: Source
     limit: int | None
     seed: int
 
 
-class Entrant:
+class System:
     def __init__(self, model: str | Path) -> None:
         self.model, self.name = model, str(model)
         self.predictions = Predictions(Path(model).expanduser()) if is_predictions(model) else None
@@ -52,33 +52,35 @@ class Entrant:
 
         return bool(self.configs) and all(holds(one.model_dump(), key_of(override)) for one in self.configs)
 
-    def sit(self, exam: Exam, overrides: Sequence[str], device: str | None) -> Iterator[Solved]:
-        task, source, limit, seed = exam
+    def solve(self, benchmark: Benchmark, overrides: Sequence[str], device: str | None) -> Iterator[Solved]:
+        task, source, limit, seed = benchmark
         if self.predictions:
             yield from self.predictions.scored(task, source, limit, seed)
             return
-        own = outside(overrides, "data", "seed") if self.task else outside(overrides, *Trial.model_fields)
-        method = load(self.model, device=device, overrides=own).method
-        hidden = seconds_saved(source, task, method.frozen())
-        source = with_features(source.first(limit), task, method.frozen())
-        for outcome, example, solution in solve_source(Solver(task, method, seed=seed), source, limit):
+        changes = outside(overrides, "data", "seed") if self.task else outside(overrides, *ScoringConfig.model_fields)
+        loaded = load(self.model, device=device, overrides=changes)
+        solver, frozen = Solver(task, loaded.method, seed, loaded.calibration), loaded.method.frozen()
+        hidden = seconds_saved(source, task, frozen)
+        for outcome, example, solution in solve_source(solver, with_features(source.first(limit), task, frozen), limit):
             yield Solved(outcome._replace(seconds=outcome.seconds + hidden * outcome.size), example, solution)
 
 
-def set_exam(
-    entrants: Sequence[Entrant], shards: str | Sequence[str], overrides: Sequence[str], limit: int | None, pipes: bool
-) -> Exam:
+def benchmark_for(
+    systems: Sequence[System], shards: str | Sequence[str], overrides: Sequence[str], limit: int | None, pipes: bool
+) -> Benchmark:
     """One for all: the task of the first that has one, or else of the shards, with the overrides."""
-    overrides = within(overrides, *Trial.model_fields)
-    tasks = [entrant.task for entrant in entrants if entrant.task]
+    overrides = within(overrides, *ScoringConfig.model_fields)
+    tasks = [system.task for system in systems if system.task]
     kinds = dict.fromkeys(task.kind for task in tasks)
     if len(kinds) > 1 and not any(key_of(override) == ["task", "kind"] for override in overrides):
         raise InputError(f"these models are for different tasks ({', '.join(kinds)}), so they cannot be compared")
     tree = tasks[0].model_dump(mode="json") if tasks else {"kind": _kind_of(open_source(shards, None, pipes))}
-    if cases := next((one.predictions.cases for one in entrants if one.predictions and one.predictions.cases), None):
-        tree = checked(Trial, {"task": tree}).task.with_cases(cases).model_dump(mode="json")
-    trial = checked(Trial, {"task": tree}, overrides)
-    return Exam(trial.task, open_source(shards, trial.task.kind, pipes, trial.data.image_key), limit, trial.seed)
+    if cases := next((one.predictions.cases for one in systems if one.predictions and one.predictions.cases), None):
+        tree = checked(ScoringConfig, {"task": tree}).task.with_cases(cases).model_dump(mode="json")
+    scoring = checked(ScoringConfig, {"task": tree}, overrides)
+    return Benchmark(
+        scoring.task, open_source(shards, scoring.task.kind, pipes, scoring.data.image_key), limit, scoring.seed
+    )
 
 
 def _kind_of(source: Source) -> str:
