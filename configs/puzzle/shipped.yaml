@@ -1,4 +1,4 @@
-# The weights that posdiff.load("puzzle-0.1") opens; general.yaml builds on it.
+# The weights that posdiff.load("puzzle-0.1") opens.
 extends: cpu.yaml
 task:
   grids: [8x8, 10x10, 12x12, 16x16]

@@ -10,5 +10,5 @@ rerank:
   weight: 5
   prior: 1.4
 data: {train: shards/mix/train, val: shards/mix/val, budget: 1200, cache: false}
-train: {steps: 2500, warmup: 0.03, validate_every: 625, checkpoint_every: 125}
+train: {steps: 2500, global_budget: 2400, warmup: 0.03, validate_every: 625, checkpoint_every: 125}
 out: runs/sentences-general
