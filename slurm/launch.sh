@@ -40,7 +40,11 @@ gpu_hosts() {
 lay_out_tasks() {
     local hosts=$1/hosts tasks here
     # NCCL needs to see the job's other GPUs on a node. SLURM 22.05's --gpu-bind=none would show other jobs' too.
-    if [[ -n ${SLURM_GPUS_PER_TASK:-} ]]; then unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_TRES_BIND; fi
+    # From 23.11, --gpus-per-task shows only in the TRES. --ntasks-per-gpu binds too, and srun refuses it with a count.
+    if [[ -n ${SLURM_GPUS_PER_TASK:-}${SLURM_NTASKS_PER_GPU:-} || ${SLURM_TRES_PER_TASK:-} == *gpu* ]]; then
+        unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_TRES_BIND SLURM_GPU_BIND
+        unset SLURM_NTASKS_PER_GPU SLURM_NTASKS_PER_TRES
+    fi
     if [[ -n ${SLURM_NTASKS:-}${SLURM_NTASKS_PER_NODE:-} ]]; then
         options+=(${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"}) # SLURM 22.05's srun does not inherit it
         return

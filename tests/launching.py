@@ -12,7 +12,9 @@ from safetensors.torch import load_file
 
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.tensor_file import under
-from posdiff.training.resume import checkpoint_paths, read_checkpoint
+from posdiff.training.checkpoint import Checkpoint, checkpoint_paths
+from posdiff.training.fragments import Fragment
+from posdiff.training.resume import stored_in
 from support import BIN, ROOT, free_port
 
 
@@ -42,6 +44,24 @@ def launch_cases(folder, cases, ranks=1, gpus=False, **env):
 
 def checkpoints(run):
     return checkpoint_paths(RunFolder(run).resume)
+
+
+class Stored(NamedTuple):
+    config: object
+    progress: object
+    state: dict
+
+
+def read_checkpoint(path):
+    """With every tensor whole."""
+    checkpoint = Checkpoint.open(path)
+    state = {name: torch.zeros(shape, dtype=torch.float64) for name, shape in checkpoint.shapes.items()}
+    checkpoint.read_into({name: Fragment.whole(tensor) for name, tensor in state.items()})
+    return Stored(*stored_in(checkpoint), {name: tensor.float() for name, tensor in state.items()})
+
+
+def losses(run):
+    return [row["loss"] for row in RunFolder(run).rows() if "loss" in row]
 
 
 def last_state(run, part=None):

@@ -1,5 +1,7 @@
 """Adafactor (Shazeer and Stern, 2018, algorithms 4 to 6) that never reads a tensor on the host.
 
+torch's and transformers' wait for the GPU twice a tensor, which is hundreds of times a step.
+
     beta = 1 - step^-0.8
     rows, cols = beta (rows, cols) + (1 - beta) (row and column means of g^2 + 1e-30)
     u = g / sqrt(rows cols / mean(rows))
@@ -50,13 +52,13 @@ class Adafactor(torch.optim.Optimizer):
         torch._foreach_copy_(counters, steps.unbind())
 
         news = (steps**_DECAY).where(taken, 0).split(counts)
-        updates = [self._directions(family, own, taken) for family, own in zip(families, news, strict=True)]
+        updates = [self._directions(family, new, taken) for family, new in zip(families, news, strict=True)]
         each = [part for family, update in zip(families, updates, strict=True) for part in _unstacked(update, family)]
         roots = self._packing(parameters, 1).table(np.sqrt).float()
         scale, size = (torch.stack(torch._foreach_norm(tensors)) / roots for tensors in (parameters, each))
         rates = steps.rsqrt().clamp(max=lr) * scale.clamp(min=_LEAST_SCALE) / size.clamp(min=1)
-        for family, update, own in zip(families, updates, rates.split(counts), strict=True):
-            update.mul_(self._per_matrix(own, family, update))
+        for family, update, rate in zip(families, updates, rates.split(counts), strict=True):
+            update.mul_(self._per_matrix(rate, family, update))
         if weight_decay:
             torch._foreach_mul_(parameters, 1 - lr * weight_decay * taken)
         torch._foreach_sub_(parameters, each)

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 import torch.distributed as dist
 
+from posdiff.core.cores import usable_cores
 from posdiff.core.errors import InputError, first_line
 from posdiff.io import pulse
-from posdiff.nn.hardware import usable_cores
 
 T = TypeVar("T")
 
@@ -22,14 +22,14 @@ T = TypeVar("T")
 _PATIENCE = timedelta(days=20)
 
 
-class Place(NamedTuple):
+class RankInfo(NamedTuple):
     rank: int = 0
     ranks: int = 1
     local_rank: int = 0
     local_ranks: int = 1
 
     @classmethod
-    def from_environment(cls, env: Mapping[str, str]) -> "Place":
+    def from_environment(cls, env: Mapping[str, str]) -> "RankInfo":
         if "RANK" in env and "WORLD_SIZE" in env:
             local_ranks = env.get("LOCAL_SIZE") or env.get("LOCAL_WORLD_SIZE") or 1
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), int(env.get("LOCAL_RANK", 0)), int(local_ranks))
@@ -93,74 +93,76 @@ class Cluster:
 
     @classmethod
     def join(cls) -> "Cluster":
-        place, device = Place.from_environment(os.environ), torch.device("cpu")
+        info, device = RankInfo.from_environment(os.environ), torch.device("cpu")
         if trains_on_gpus(os.environ):
-            device = torch.device("cuda", place.gpu(torch.cuda.device_count()))
+            device = torch.device("cuda", info.gpu(torch.cuda.device_count()))
             torch.cuda.set_device(device)
         if "OMP_NUM_THREADS" not in os.environ:
-            torch.set_num_threads(place.threads(os.environ, usable_cores()))
-        if place.ranks > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
+            torch.set_num_threads(info.threads(os.environ, usable_cores()))
+        if info.ranks > 1 and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             raise InputError(
                 "several ranks need MASTER_ADDR and MASTER_PORT, which slurm/*.sh and deepspeed's own launcher set. "
                 "srun, mpirun and `deepspeed --launcher slurm` or `openmpi` do not: export both, or list them in "
                 ".deepspeed_env"
             )
-        local_rank = device.index if device.type == "cuda" else place.local_rank  # DeepSpeed picks its GPU by this
-        os.environ.update(RANK=str(place.rank), WORLD_SIZE=str(place.ranks), LOCAL_RANK=str(local_rank))
-        if place.ranks == 1:
+        local_rank = device.index if device.type == "cuda" else info.local_rank  # DeepSpeed picks its GPU by this
+        os.environ.update(RANK=str(info.rank), WORLD_SIZE=str(info.ranks), LOCAL_RANK=str(local_rank))
+        if info.ranks == 1:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
         if not dist.is_initialized():  # as it is when a program trains again
             dist.init_process_group(
                 "nccl" if device.type == "cuda" else "gloo",
-                store=dist.HashStore() if place.ranks == 1 else None,  # alone, it needs no port
-                rank=place.rank,
-                world_size=place.ranks,
+                store=dist.HashStore() if info.ranks == 1 else None,  # alone, it needs no port
+                rank=info.rank,
+                world_size=info.ranks,
                 timeout=_PATIENCE,
             )
-        return cls(place.rank, place.ranks, device, _host_group(dist.group.WORLD))
+        return cls(info.rank, info.ranks, device, _host_group(dist.group.WORLD))
 
     def side_channel(self) -> Any:
         """The rendezvous store, on a connection that no collective holds up."""
         return dist.distributed_c10d._get_default_store().clone()
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
+    def broadcast(self, value: T, source: int = 0) -> T:
+        values = [value]
+        dist.broadcast_object_list(values, source, self.host, torch.device("cpu"))
+        return value if self.rank == source else values[0]
+
     def gather(self, value: T) -> list[T]:
-        values: list[Any] = [None] * self.ranks
-        dist.all_gather_object(values, value, self.host)
+        """Every rank's value on the leader, and nothing on the others."""
+        values: list[Any] = [None] * self.ranks * self.is_leader
+        dist.gather_object(value, values or None, 0, self.host)
         return values
 
-    def add_up(self, numbers: Sequence[int]) -> list[int]:
-        totals = torch.tensor(numbers)
+    def sum(self, numbers: Sequence[int]) -> list[int]:
+        totals = torch.tensor(numbers, dtype=torch.int64)
         dist.all_reduce(totals, group=self.host)
         return totals.tolist()
 
-    def each(self, work: Callable[[], T]) -> list[T]:
-        """Every rank's result. Bad input on one rank is raised on all, so that none is left waiting."""
-        result: T | InputError
+    def raise_on_all(self, error: InputError | None) -> None:
+        """The lowest rank's error, if any has one, so that none is left waiting."""
+        if self.sum([error is not None])[0]:
+            raise self.broadcast(next(filter(None, self.gather(error)), InputError()))
+
+    def on_all(self, work: Callable[[], T]) -> T:
+        """This rank's result."""
+        result: Any = None
+        error = None
         try:
-            with pulse.slow_phase():
-                result = work()
-        except InputError as error:
-            result = error
-        results = self.gather(result)
-        for one in results:
-            if isinstance(one, InputError):
-                raise one
-        return results  # type: ignore[return-value]
+            result = work()
+        except InputError as raised:
+            error = raised
+        pulse.beat()
+        self.raise_on_all(error)
+        return result
 
-    def own(self, work: Callable[[], T]) -> T:
-        """Like `each`, but a rank keeps its result to itself."""
-        results: list[T] = []
-        self.each(lambda: results.append(work()))
-        return results[0]
+    def on_leader(self, work: Callable[[], T]) -> T | None:
+        return self.on_all(lambda: work() if self.is_leader else None)
 
-    def lead(self, work: Callable[[], T]) -> T:
+    def from_leader(self, work: Callable[[], T]) -> T:
         """The leader's result, on every rank."""
-        return self.each(lambda: work() if self.leads else None)[0]  # type: ignore[return-value]
-
-    def on_leader(self, work: Callable[[], object]) -> None:
-        """Like `lead`, for work whose result stays where it is."""
-        self.own(work if self.leads else lambda: None)
+        return cast(T, self.broadcast(self.on_leader(work)))

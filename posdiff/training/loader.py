@@ -1,7 +1,8 @@
-"""Batches within a budget, from this rank's lanes, resumable at any batch."""
+"""Micro-batches within a budget, from this rank's streams, resumable at any of them."""
 
 import io
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import torch
@@ -10,97 +11,103 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from posdiff.config.run import RunConfig
 from posdiff.core.errors import InputError
 from posdiff.core.sets import Example
-from posdiff.evaluation.examples import BadSample, training_example
+from posdiff.io.examples import BadSample, training_example
+from posdiff.io.partition import Partition, Position
 from posdiff.io.sources import Source
-from posdiff.io.stream import Cursor, Lane
 from posdiff.training.stopping import ignore_stop_signals
+from posdiff.training.streams import Stream, micro_budget
 
 _MOST_BAD_IN_A_BATCH = 1000
 
 
-class Delivery(NamedTuple):
+class HostBatch(NamedTuple):
     examples: list[Example]
     skipped: list[str]  # why
-    cursor: Cursor
+    position: Position  # of its partition, after it
 
 
-class _Deliveries(IterableDataset[Delivery | InputError | bytes]):
-    def __init__(self, config: RunConfig, lanes: Sequence[tuple[Lane, Cursor]]) -> None:
-        self.task, self.data, self.lanes = config.task, config.data, lanes
-
-    def __iter__(self) -> Iterator[Delivery | InputError | bytes]:
-        worker = get_worker_info()
+def batches(config: RunConfig, source: Source, number: int, partitions: int, position: Position) -> Iterator[HostBatch]:
+    """One partition's, without end."""
+    partition, weights = Partition(number, partitions, config.seed, config.data.shuffle), config.data.weights
+    examples: list[Example] = []
+    skipped: list[str] = []
+    spent, budget = 0, micro_budget(config)
+    for record, rng, after in partition.mixed(source.by_name() if weights else [source], weights or [1], position):
         try:
-            for delivery in self._deliveries(*self.lanes[worker.id if worker else 0]):
-                yield _as_bytes(delivery) if worker else delivery
+            example = training_example(config.task, record, rng)
+        except BadSample as error:
+            skipped.append(str(error))
+            if len(skipped) >= _MOST_BAD_IN_A_BATCH:
+                raise InputError(f"nearly no sample can be read, such as {error}") from error
+        else:
+            cost = config.task.cost(example.given)
+            if examples and (spent + cost > budget or len(examples) == config.data.sets):
+                yield HostBatch(examples, skipped, position)
+                examples, skipped, spent = [], [], 0
+            examples.append(example)
+            spent += cost
+        position = after
+
+
+class _InTurn(IterableDataset[HostBatch | InputError | bytes]):
+    """What one worker does."""
+
+    def __init__(self, partitions: Sequence[Iterator[HostBatch]]) -> None:
+        self.partitions = partitions
+
+    def __iter__(self) -> Iterator[HostBatch | InputError | bytes]:
+        try:
+            for batch in map(next, cycle(self.partitions)):
+                yield _as_bytes(batch) if get_worker_info() else batch
         except InputError as error:
             yield InputError(str(error))  # raised in a worker, it would arrive wrapped in a traceback
 
-    def _deliveries(self, lane: Lane, cursor: Cursor) -> Iterator[Delivery]:
-        examples: list[Example] = []
-        skipped: list[str] = []
-        spent = 0
-        for record, rng, after in lane.records(cursor):
-            try:
-                example = training_example(self.task, record, rng)
-            except BadSample as error:
-                skipped.append(str(error))
-                if len(skipped) >= _MOST_BAD_IN_A_BATCH:
-                    raise InputError(f"nearly no sample can be read, such as {error}") from error
-            else:
-                cost = self.task.cost(example.given)
-                if examples and (spent + cost > self.data.budget or len(examples) == self.data.sets):
-                    yield Delivery(examples, skipped, cursor)
-                    examples, skipped, spent = [], [], 0
-                examples.append(example)
-                spent += cost
-            cursor = after
 
-
-def _as_bytes(delivery: Delivery) -> bytes:
+def _as_bytes(batch: HostBatch) -> bytes:
     """Each tensor that left a worker as itself would hold a file descriptor open."""
-    torch.save(delivery, buffer := io.BytesIO(), pickle_protocol=5, _use_new_zipfile_serialization=False)
+    torch.save(batch, buffer := io.BytesIO(), pickle_protocol=5, _use_new_zipfile_serialization=False)
     return buffer.getvalue()
 
 
-def lanes_per_rank(config: RunConfig) -> int:
-    return max(1, config.data.workers)
-
-
-def _unchanged(delivery: Delivery) -> Delivery:
-    return delivery
+def _started(work: _InTurn, in_a_worker: bool, ahead: int) -> Iterator[Any]:
+    if not in_a_worker:
+        return iter(work)
+    return iter(
+        DataLoader(
+            work, batch_size=None, num_workers=1, prefetch_factor=ahead, collate_fn=lambda batch: batch,
+            worker_init_fn=ignore_stop_signals, multiprocessing_context="fork",
+        )
+    )  # fmt: skip
 
 
 class Loader:
-    """`lanes` holds (lane number, cursor) in the order of their turns: it is the whole state."""
+    """Serves this rank's streams in turn. `streams` is its whole state."""
 
-    def __init__(self, config: RunConfig, source: Source, lanes: Sequence[tuple[int, Cursor]], ranks: int) -> None:
-        self.lanes = list(lanes)
-        starts = [
-            (Lane(source, number, ranks * len(lanes), config.seed, config.data.shuffle), at) for number, at in lanes
+    def __init__(self, config: RunConfig, source: Source, streams: Sequence[Stream], rank: int, ranks: int) -> None:
+        self.streams = {number: list(streams[number]) for number in range(rank, len(streams), ranks)}
+        in_turn = [partition for turn in zip(*self.streams.values(), strict=True) for partition in turn]
+        count, total = min(max(1, config.data.workers), len(in_turn)), sum(map(len, streams))
+        shares = [
+            [batches(config, source, number, total, at) for number, at in in_turn[first::count]]
+            for first in range(count)
         ]
-        self._deliveries: Iterator[Any] = iter(
-            DataLoader(
-                _Deliveries(config, starts),
-                batch_size=None,
-                num_workers=config.data.workers,
-                collate_fn=_unchanged,  # type: ignore[arg-type]
-                worker_init_fn=ignore_stop_signals,
-                multiprocessing_context="fork" if config.data.workers else None,
-            )
-        )
+        ahead = 1 + -(-len(self.streams) * config.train.accumulate // max(count, 1))  # a whole step, and one more
+        self._workers = [_started(_InTurn(share), config.data.workers > 0, ahead) for share in shares]
+        self._turns = cycle([(stream, at % count) for at, stream in zip(range(len(in_turn)), cycle(self.streams))])
 
-    def take(self) -> Delivery:
-        delivery = next(self._deliveries)
-        if isinstance(delivery, InputError):
-            raise delivery
-        if isinstance(delivery, bytes):
-            delivery = torch.load(io.BytesIO(delivery), weights_only=False)  # our own worker wrote it
-        self.lanes.append((self.lanes.pop(0)[0], delivery.cursor))
-        return delivery
+    def take(self) -> HostBatch:
+        stream, worker = next(self._turns)
+        batch = next(self._workers[worker])
+        if isinstance(batch, InputError):
+            raise batch
+        if isinstance(batch, bytes):
+            batch = torch.load(io.BytesIO(batch), weights_only=False)  # our own worker wrote it
+        (number, _), *others = self.streams[stream]
+        self.streams[stream] = [*others, (number, batch.position)]
+        return batch
 
     def close(self) -> None:
-        workers = getattr(self._deliveries, "_workers", [])
-        self._deliveries = iter(())
-        for worker in workers:
-            worker.kill()  # they ignore TERM, so one stuck in a download would hold up the exit
+        processes = [process for worker in self._workers for process in getattr(worker, "_workers", [])]
+        self._workers = []
+        for process in processes:
+            process.kill()  # they ignore TERM, so one stuck in a download would hold up the exit

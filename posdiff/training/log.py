@@ -2,35 +2,18 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
-import filelock
 import numpy as np
 from PIL import Image
 
 from posdiff.config.run import RunConfig
 from posdiff.core.errors import InputError, first_line
-from posdiff.io import pulse
 from posdiff.io.run_folder import RunFolder
-from posdiff.io.staging import remove_leftovers, write_text
+from posdiff.io.staging import write_text
 from posdiff.training.trackers import Sample, Tracker, as_html
 
 _PATIENCE_AT_THE_END, _PATIENCE_AT_A_STOP = 120, 15  # seconds, for a tracker to send what is left
-
-
-def claim(folder: RunFolder) -> AbstractContextManager[Any]:
-    """Locks the folder until the result is exited. The system frees the lock if we are killed."""
-    try:
-        folder.resume.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder.lock).acquire(timeout=0)
-    except filelock.Timeout as error:
-        raise InputError(f"another job is writing to {folder.path}") from error
-    except OSError as error:
-        raise InputError(f"cannot write to {folder.path}: {first_line(error)}") from error
-    remove_leftovers(folder.path)
-    remove_leftovers(folder.resume)
-    return lock
 
 
 class RunLog:
@@ -66,15 +49,16 @@ class RunLog:
 
     def close(self, completed: bool) -> None:
         self.board.close()
-        with pulse.slow_phase():
-            for tracker in self.trackers:
-                tracker.close(completed, _PATIENCE_AT_THE_END if completed else _PATIENCE_AT_A_STOP)
+        for tracker in self.trackers:
+            tracker.close(completed, _PATIENCE_AT_THE_END if completed else _PATIENCE_AT_A_STOP)
 
 
 def _numbers(values: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     for name, value in values.items():
         if isinstance(value, dict):
             for case, result in value.items():
-                yield from ((f"{name}/{metric}/{case}", own["mean"]) for metric, own in result["metrics"].items())
+                yield from (
+                    (f"{name}/{metric}/{case}", estimate["mean"]) for metric, estimate in result["metrics"].items()
+                )
         elif value is not None:
             yield name, value

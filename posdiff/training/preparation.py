@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from functools import partial
+from statistics import fmean
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -11,15 +12,21 @@ import torch
 from posdiff.config.loading import stored_run
 from posdiff.config.model_file import find_model, read_models
 from posdiff.config.run import RunConfig
+from posdiff.core.errors import InputError
 from posdiff.evaluation.feature_cache import fill_cache, with_features
 from posdiff.io.console import log
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.sources import Source, open_source
+from posdiff.nn.layer import layers_of
 from posdiff.nn.trainable import Trainable
 from posdiff.training.cluster import Cluster
+from posdiff.training.engine import sharding_new_layers
+from posdiff.training.fragments import fill, fragments_of
+from posdiff.training.loader import HostBatch, batches
 from posdiff.training.stopping import StopRequest
+from posdiff.training.streams import fresh_streams, stream_count
 
-_EARLIER_WEIGHTS = {"puzzle": "puzzle-0.1"}
+SAMPLES_TO_ESTIMATE_BY = 200
 
 
 class Sources(NamedTuple):
@@ -44,14 +51,14 @@ def open_sources(config: RunConfig) -> Sources:
     return sources._replace(val=sources.val and sources.val.first(data.val_limit))
 
 
-def pinned_encoder(config: RunConfig, resuming: bool) -> Any:
+def encoder_with_revisions(config: RunConfig, resuming: bool) -> Any:
     """A branch on the Hub may have moved since the run began, so a run keeps the commits that it began with."""
     if config.encoder is None:
         return None
     tree, earlier = config.encoder.model_dump(), stored_run(RunFolder(config.out)) if resuming else None
     if earlier and earlier.encoder:
         _copy_revisions(earlier.encoder.model_dump(), tree)
-    return type(config.encoder).model_validate(tree).pinned()
+    return type(config.encoder).model_validate(tree).with_revisions()
 
 
 def _copy_revisions(old: dict[str, Any], new: dict[str, Any]) -> None:
@@ -63,26 +70,63 @@ def _copy_revisions(old: dict[str, Any], new: dict[str, Any]) -> None:
             _copy_revisions(old[key], value)
 
 
-def initial_model(config: RunConfig, resuming: bool) -> Trainable:
+def initial_model(config: RunConfig, resuming: bool, rank: int = 0) -> Trainable:
+    """Under ZeRO 3, all ranks must call this together."""
     torch.manual_seed(config.seed)
-    model = config.build(config.backend)
+    with sharding_new_layers(config.train):
+        model = config.build(config.backend)
+    check_layers(config, model)
     if resuming:
         return model
     if config.init is None:
         model.load_pretrained()
+        return model
+    (stored, *_), fragments = read_models(find_model(config.init))[0], fragments_of(model, rank)
+    if config.init_only is None:
+        fill(fragments, model.in_full(stored.weights))
     else:
-        model.load_weights(_initial_weights(config.init, model))
+        ours, _, theirs = config.init_only.partition("=")
+        model.load_pretrained()
+        weights = stored.config.build().in_full(stored.weights)
+        fill(_part(ours, fragments), _part(theirs or ours, weights))
     return model
 
 
-def _initial_weights(init: str, model: Trainable) -> Mapping[str, Any]:
-    """A config that was written for a shipped model's earlier weights still starts from those."""
-    if earlier := _EARLIER_WEIGHTS.get(init):
-        weights = read_models(find_model(earlier))[0][0].weights
-        if weights.keys() == model.state_dict().keys():
-            log.info(f"this config has the network of {earlier}, so init={init} starts from that")
-            return weights
-    return read_models(find_model(init))[0][0].weights
+def _part(name: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    if not (found := {key.removeprefix(name): tensors[key] for key in tensors if key.startswith(f"{name}.")}):
+        raise InputError(f"init_only names {name}, which is no part of that model; try encoder")
+    return found
+
+
+def check_layers(config: RunConfig, model: Trainable) -> None:
+    for key in ("compile", "activation_checkpointing"):
+        if getattr(config.train, key) and not layers_of(model):
+            raise InputError(
+                f"train.{key} works on the layers of slot diffusion and of tuned text, and this model has none"
+            )
+
+
+def sample_batches(config: RunConfig, source: Source, samples: int) -> list[HostBatch]:
+    """Enough micro-batches to hold so many samples, and at least one. They are the same on any cluster."""
+    partitions, found = max(1, len(source) // SAMPLES_TO_ESTIMATE_BY), list[HostBatch]()
+    for batch in batches(config, source, 0, partitions, fresh_streams(config, 1)[0][0][1]):
+        found.append(batch)
+        if sum(len(one.examples) for one in found) >= samples:
+            break
+    return found
+
+
+def samples_per_step(config: RunConfig, ranks: int, sampled: list[HostBatch]) -> float:
+    per_batch = fmean(len(batch.examples) + len(batch.skipped) for batch in sampled)
+    return per_batch * stream_count(config, ranks) * config.train.accumulate
+
+
+def with_steps(config: RunConfig, source: Source, per_step: float) -> RunConfig:
+    """In place of epochs."""
+    if config.train.epochs is None:
+        return config
+    steps = max(1, round(config.train.epochs * len(source) / per_step))
+    return config.model_copy(update={"train": config.train.model_copy(update={"steps": steps, "epochs": None})})
 
 
 def with_cached_features(
@@ -93,10 +137,10 @@ def with_cached_features(
 
     cached = sources if config.data.cache else sources[1:]
     for source in filter(None, cached):
-        cluster.each(partial(fill_cache, source, config.task, model.frozen(), cluster.rank, cluster.ranks, advanced))
+        cluster.on_all(partial(fill_cache, source, config.task, model.frozen(), cluster.rank, cluster.ranks, advanced))
 
     def attach(source: Source) -> Source:
-        return cluster.own(lambda: with_features(source, config.task, model.frozen()))
+        return cluster.on_all(lambda: with_features(source, config.task, model.frozen()))
 
     train = attach(sources.train) if config.data.cache else sources.train
     return Sources(train, sources.val and attach(sources.val), sources.test and attach(sources.test))

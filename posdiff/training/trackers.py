@@ -13,7 +13,8 @@ from PIL import Image
 
 from posdiff.config.loading import flattened
 from posdiff.config.run import RunConfig
-from posdiff.core.errors import first_line, without_secrets
+from posdiff.core.errors import first_line
+from posdiff.io import pulse
 from posdiff.io.console import log
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.staging import write_text
@@ -40,7 +41,8 @@ class _Wandb:
             dir=folder.path,
             config=settings,
             reinit="create_new",
-            settings=self.wandb.Settings(console="off", quiet=True),
+            # Its metadata would hold the command line, and its git state a remote's address: both may have secrets.
+            settings=self.wandb.Settings(console="off", quiet=True, x_disable_meta=True, disable_git=True),
         )
         self.run.define_metric("*", step_metric="step")  # its own step may never go back, and ours does on a resume
         self.id: str = self.run.id
@@ -95,7 +97,7 @@ class _Mlflow:
 class Tracker:
     def __init__(self, name: str, folder: RunFolder, config: RunConfig) -> None:
         self.name, self._folder = name, folder
-        self._settings = _secrets_removed(config.model_dump(mode="json"))
+        self._settings = config.model_dump(mode="json")
         self._jobs: queue.SimpleQueue[Callable[[Any], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -109,7 +111,9 @@ class Tracker:
     def close(self, completed: bool, patience: float) -> None:
         self._jobs.put(lambda client: client.finish(completed))
         self._jobs.put(None)
-        self._thread.join(patience)
+        for _ in range(round(patience)):  # a wait of known length is no hang
+            self._thread.join(1)
+            pulse.beat()
         if self._thread.is_alive():
             log.warning(f"{self.name} has not taken everything after {patience:g} s; metrics.jsonl has it all")
 
@@ -136,13 +140,3 @@ class Tracker:
                 if working:
                     log.warning(f"{self.name} failed, and will be tried again: {first_line(error)}")
                 working = False
-
-
-def _secrets_removed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _secrets_removed(own) for key, own in value.items()}
-    if isinstance(value, list):
-        return list(map(_secrets_removed, value))
-    if isinstance(value, str):
-        return "pipe:..." if value.startswith("pipe:") else without_secrets(value)
-    return value

@@ -11,6 +11,8 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import psutil
+
 from posdiff.io import pulse
 from posdiff.io.console import log
 from posdiff.training.stopping import HANG_STATUS, StopRequest, leave_at_once
@@ -18,6 +20,7 @@ from posdiff.training.stopping import HANG_STATUS, StopRequest, leave_at_once
 _TICK = 1.0  # seconds
 _FIRST_WORD = 60  # ticks of quiet before a warning; one more follows each time they double
 _QUIET_BEFORE_ASKING = 3
+_LEAST_BYTES = 2**20  # more than logs and trackers write while a job hangs
 _SILENT_AFTER = 10  # ticks without a heartbeat
 
 
@@ -34,6 +37,8 @@ class Watchdog:
         self._tick, self._quiet, self._over, self._joined = 0, 0, threading.Event(), ranks == 1
         self._news: dict[int, tuple[Heartbeat, int]] = {}  # each other rank's last, and our tick when it changed
         self._answered = 0  # our tick when the store last did
+        self._moved = 0  # bytes, when they last counted as progress
+        self._watched = 0  # bytes that this watching has itself read
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
@@ -74,6 +79,9 @@ class Watchdog:
         seen, next_word = None, 0.0
         while not self._over.wait(_TICK):
             self._tick += 1
+            if self._quiet:
+                with suppress(psutil.Error, AttributeError, OSError):  # some containers keep no such counts
+                    self._watch_files()
             life = pulse.count(), sum(beat.pulse for beat, _ in self._news.values())
             self._quiet, seen = self._quiet + 1 if life == seen else 0, life
             if not self._quiet:
@@ -85,6 +93,19 @@ class Watchdog:
             elif self._quiet >= next_word:
                 next_word *= 2
                 self._say(self._situation())
+
+    def _watch_files(self) -> None:
+        """Downloads, imports and `pipe:` commands report nothing, but they read and write."""
+        me = psutil.Process()
+        mine, moved = me.io_counters(), -self._watched
+        for process in (me, *me.children(recursive=True)):
+            with suppress(psutil.Error):
+                counts = mine if process is me else process.io_counters()
+                moved += counts.read_chars + counts.write_chars
+        self._watched += me.io_counters().read_chars - mine.read_chars
+        if abs(moved - self._moved) >= _LEAST_BYTES:
+            self._moved = moved
+            pulse.beat()
 
     def _silent(self) -> list[int]:
         if self._joined and self.rank and self._tick - self._answered > _SILENT_AFTER:

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from posdiff.training.cluster import Place
+from posdiff.training.cluster import RankInfo
 from posdiff.training.stopping import HANG_STATUS, REQUEUE_STATUS
 from submitting import finished_log, submitted
 from support import ROOT, shell_blocks, wait_for
@@ -50,6 +50,9 @@ CALLS = [
     ("sbatch --gpus=6 slurm/puzzle.sh", [4, 2]),
     ("sbatch --gpus=6 --cpus-per-gpu=2 slurm/puzzle.sh", [4, 2]),
     ("sbatch --ntasks=2 --gpus-per-task=1 slurm/puzzle.sh", [2]),
+    ("sbatch --gres=gpu:2 --ntasks-per-gpu=1 slurm/puzzle.sh", [2]),
+    # As SLURM 23.11 and later pass --gpus-per-task on.
+    ("sbatch --ntasks=2 --gres=gpu:2 --wrap 'SLURM_TRES_PER_TASK=gres/gpu:1 slurm/puzzle.sh'", [2]),
 ]
 
 
@@ -61,11 +64,12 @@ def test_each_gpu_gets_a_rank_that_knows_its_place(ranks, tmp_path, command, per
     finished_log(tmp_path / "elsewhere" if "--chdir" in command else tmp_path, ran.stdout.strip())
     on_node = Counter(env["SLURMD_NODENAME"] for env in ranks())
     assert sorted(on_node.values(), reverse=True) == per_node
-    places = [Place.from_environment(env) for env in ranks()]
+    places = [RankInfo.from_environment(env) for env in ranks()]
     assert sorted(place.rank for place in places) == list(range(sum(per_node)))
     for env, place in zip(ranks(), places, strict=True):
         assert (place.ranks, place.local_ranks) == (sum(per_node), on_node[env["SLURMD_NODENAME"]])
         assert {"MASTER_ADDR", "MASTER_PORT"} <= env.keys()
+        assert "gpu" not in env.get("SLURM_TRES_PER_TASK", "")
         if "gpu" in command:
             assert len(env["CUDA_VISIBLE_DEVICES"].split(",")) == place.local_ranks
 

@@ -12,16 +12,18 @@ from launching import assert_same_run
 from posdiff.config.loading import as_yaml, load_run_config
 from posdiff.io.run_folder import RunFolder
 from submitting import field, finished_log, slurm, submitted
-from support import BIN, ROOT, shell_blocks, wait_for
+from support import BIN, ROOT, puzzle, shell_blocks, wait_for
 
 pytestmark = pytest.mark.slurm
 
 
-def test_a_warned_job_saves_requeues_and_ends_with_the_weights_of_an_unbroken_one(corpus, tmp_path):
-    flags, arguments = (
-        "--nodes=2 --gres=gpu:1",
-        [*corpus.puzzle_run(), "train.steps=80", "train.zero=2", "train.log_every=1"],
-    )
+def test_the_main_job_learns_is_requeued_and_ends_with_the_weights_of_an_unbroken_one(corpus, tmp_path):
+    flags, data = "--nodes=2 --gres=gpu:1", [f"data.{split}={corpus.puzzles}" for split in ("train", "val")]
+    arguments = [
+        "method={size: tiny, patience: 5}", "task.grids=[3x3,4x4]", "task.augment.cuts=[]", *data,
+        "data={budget: 32, workers: 0, val_limit: 2}",
+        "train={steps: 60, global_budget: 64, log_every: 1, validate_with: []}",
+    ]  # fmt: skip
     with submitted(tmp_path, flags, "puzzle.sh", [*arguments, "out=broken"]) as job:
         wait_for(RunFolder(tmp_path / "broken").rows)
         slurm("scancel", "--signal=USR1", job)
@@ -32,6 +34,11 @@ def test_a_warned_job_saves_requeues_and_ends_with_the_weights_of_an_unbroken_on
     assert re.search(r"cache (\S+)", log)[1] != re.search(r"cache (\S+)", other_log)[1]
     assert "\x1b" not in log
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    losses = [row["loss"] for row in RunFolder(tmp_path / "broken").rows() if "loss" in row]
+    assert sum(losses[-15:]) < 0.7 * sum(losses[:15])
+    solver, (given, answer) = posdiff.load(tmp_path / "broken"), puzzle("4x4")
+    assert solver.method.settings.kind == "slot_diffusion"
+    assert solver.solve(given.elements, given.grid).slots.tolist() == answer.slots.tolist()
 
 
 def test_the_other_scripts_run_to_the_end_side_by_side(corpus, tmp_path):
@@ -46,6 +53,15 @@ def test_the_other_scripts_run_to_the_end_side_by_side(corpus, tmp_path):
     assert [posdiff.load(tmp_path / run).task.kind for run in ("a b", "story")] == ["sentences", "story"]
 
 
+def test_an_array_packs_what_one_command_does(corpus, tmp_path):
+    arguments = ["puzzle", corpus.puzzles.with_name("pictures"), "--shard-samples", "4", "--out", "shards"]
+    command = ["sbatch", "--wait", "--array=1-3:2", ROOT / "slurm/pack.sh", *arguments]
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"POSDIFF_PYTHON": str(BIN / "python")}, check=True, timeout=300
+    )
+    assert (tmp_path / "shards/manifest.json").read_text() == (corpus.puzzles / "manifest.json").read_text()
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs nodes whose GPUs are fake")
 def test_a_job_whose_gpus_cannot_be_used_fails_and_says_why(corpus, tmp_path, monkeypatch):
     monkeypatch.delenv("DS_ACCELERATOR", raising=False)
@@ -56,7 +72,7 @@ def test_a_job_whose_gpus_cannot_be_used_fails_and_says_why(corpus, tmp_path, mo
 
 
 def test_the_guides_sweep_ends_in_a_row_for_each_rate(corpus, tmp_path):
-    (sweep,) = (block for block in shell_blocks("docs/clusters.md") if "--array" in block)
+    (sweep,) = (block for block in shell_blocks("docs/clusters.md") if "sweep.yaml" in block)
     (tmp_path / "sweep.yaml").write_text(as_yaml(load_run_config([*corpus.puzzle_run(), "train.steps=2"])))
     (tmp_path / "slurm").symlink_to(ROOT / "slurm")
     (tmp_path / "shards").mkdir()

@@ -7,7 +7,7 @@ from posdiff.training.cluster import Cluster
 
 @pytest.fixture(autouse=True)
 def _no_silent_fallback():
-    warnings.filterwarnings("error", "not using the Triton|sampling without a CUDA graph")
+    warnings.filterwarnings("error", "not using the Triton|going on without a CUDA graph")
 
 
 @pytest.fixture(scope="session")

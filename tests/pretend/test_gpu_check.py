@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from bench import gpu_check
-from bench.release import release_at_hand
 from support import ROOT
 
 pytestmark = pytest.mark.rehearsal
@@ -23,9 +22,11 @@ def test_the_whole_script(corpus, tmp_path):
     assert len(named["train_best"]["losses"]) == len(named["train_paper"]["losses"]) == 4
     assert named["losses_follow_the_twins"]["largest_gap"] < 0.005
     assert named["target_gpu_busy"]["met"] is None
+    assert "sm_90 bfloat16 64 backward" in json.loads((tmp_path / "timed_launches.json").read_text())
     raced = {(row["name"], row["peer"]) for row in rows if row.get("peer_agrees")}
     assert raced >= {
+        ("slot_step_bf16", "padded"), ("slot_solve", "padded"), ("slot_head", "dense"), ("candidates_turned", "twin"),
+        ("attention_slots_forward_bf16", "flash_by_size"),
         ("denoiser_step", "pyg"), ("train_step_bf16", "dense"), ("attention_900_backward_bf16", "padded_sdpa"),
         ("candidates_mixed", "twin"), ("sinkhorn_3000", "twin"), ("ddim", "formula"), ("assignment", "numpy_greedy"),
     }  # fmt: skip
-    assert (raced >= {("seam_step", "release"), ("seam_solve_625", "release")}) == release_at_hand()

@@ -10,9 +10,8 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 import posdiff
-from posdiff.diffusion import replay
-from posdiff.nn import ops, ragged
-from posdiff.puzzle.seams import confidence, head, layout
+from posdiff.nn import ops, ragged, replay
+from posdiff.puzzle.seams import head, layout
 from posdiff.training.adafactor import Adafactor
 from pretend_cuda import GPU
 from support import puzzle
@@ -25,7 +24,7 @@ def _own_graph_pool(monkeypatch):
 
 def solve(device="cuda:0"):
     given, answer = puzzle(3)
-    solution = posdiff.load("puzzle", device=device, backend="torch").solve(given.elements, given.grid)
+    solution = posdiff.load("puzzle-0.2", device=device, backend="torch").solve(given.elements, given.grid)
     np.testing.assert_array_equal(solution.slots, answer.slots)
 
 
@@ -48,7 +47,7 @@ def test_a_table_sent_to_the_default_gpu(monkeypatch):
 
 
 def test_numpy_of_a_tensor_on_the_device(monkeypatch):
-    monkeypatch.setattr(confidence, "SetBatch", lambda sets, whole=confidence.SetBatch: whole(sets, "cuda:0"))
+    monkeypatch.setattr(head, "on_host", lambda seams, turns, places: turns.numpy())
     with pytest.raises(TypeError, match="can't convert cuda:0"):
         solve()
 
@@ -57,10 +56,13 @@ def test_numpy_of_a_tensor_on_the_device(monkeypatch):
     "bug", [lambda x: x * x.isfinite().all().item(), lambda x: x + ragged.to_device([0], x.device)]
 )
 def test_a_step_that_meets_the_host_inside_its_graph(monkeypatch, bug):
-    monkeypatch.setattr(head, "knobs_from", lambda outputs: layout.knobs_from(bug(outputs)))
+    monkeypatch.setattr(head, "spring_settings", lambda outputs: layout.spring_settings(bug(outputs)))
     solve("cpu")
     with pytest.raises(UserWarning, match="not permitted when a stream is capturing"):
         solve()
+    with pytest.warns(UserWarning, match="without a CUDA graph"):
+        solve()
+    assert torch.rand(1, device="cuda") < 1
 
 
 def test_a_graph_that_is_never_replayed(monkeypatch):
@@ -84,7 +86,7 @@ def test_a_kernel_launched_on_the_wrong_gpu(monkeypatch):
 
 
 def test_a_host_tensor_given_to_nccl(cluster):
-    assert cluster.add_up([2]) == [2]
+    assert cluster.sum([2]) == [2]
     with pytest.raises(RuntimeError, match="NCCL cannot take host tensors"):
         dist.all_reduce(torch.ones(1))
 

@@ -25,7 +25,7 @@ def test_one_padded_bucket_the_kernels_and_the_graph_give_the_cpus_gradients_and
     ]
     results = []
     for device in DEVICES:
-        model = posdiff.load("puzzle", device=device, overrides=["method.inference_ratio=75"]).method
+        model = posdiff.load("puzzle-0.2", device=device, overrides=["method.inference_ratio=75"]).method
         batch, truth = collate(examples, device)
         solutions = [torch.tensor(array) for one in model.solve(batch) for array in (one.slots, one.turns, one.path)]
         torch.manual_seed(0)
@@ -44,14 +44,14 @@ def test_sentences_padded_into_one_pass_have_the_states_that_they_have_alone(cor
 
 def test_conjugate_gradients_seldom_wait(monkeypatch):
     monkeypatch.setattr(springs, "DIRECT_LIMIT", 0)
-    solver, (given, answer) = posdiff.load("puzzle", backend="torch"), puzzle(12)
+    solver, (given, answer) = posdiff.load("puzzle-0.2", backend="torch"), puzzle(12)
     with GPU.counting() as tally:
         np.testing.assert_array_equal(solver.solve(given.elements, given.grid).slots, answer.slots)
     assert tally.totals()["waits"] <= 10 + 30 * 4  # 30 solves, of dozens of iterations each
 
 
 def test_all_graphs_of_a_thread_share_one_pool():
-    solver = posdiff.load("puzzle", backend="torch")
+    solver = posdiff.load("puzzle-0.2", backend="torch")
     solver.solve(puzzle(2).given.elements, (2, 2))
     pools = set(Graph.pools)
     with GPU.counting() as tally:

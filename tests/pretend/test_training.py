@@ -13,8 +13,9 @@ from support import page, puzzle
 
 CONFIGS = sorted(path.relative_to(BUNDLED).with_suffix("").as_posix() for path in BUNDLED.glob("*/*.yaml"))
 # Narrowed, the other two-core configs are the ones that they extend.
-CONFIGS = [name for name in CONFIGS if not name.endswith("_cpu") or name == "puzzle/paper_cpu"]
-STRICT = {"PYTHONWARNINGS": "error:not using the Triton,error:sampling without a CUDA graph"}
+CONFIGS = [name for name in CONFIGS if not name.endswith("_cpu") or name in ("puzzle/paper_cpu", "puzzle/gaps_cpu")]
+BEST = ("puzzle/best", "sentences/best", "story/best")
+STRICT = {"PYTHONWARNINGS": "error:not using the Triton,error:going on without a CUDA graph"}
 ENGINES = {f"zero{stage}": [f"train.zero={stage}"] for stage in range(4)}
 ENGINES |= {f"offload{stage}": [f"train.zero={stage}", "train.offload=true"] for stage in (1, 2, 3)}
 
@@ -70,7 +71,7 @@ def two_ranks(request, corpus, tmp_path_factory):
         cases[f"stop {name}"] = {"arguments": [*run, f"out={name}-parts"], "stop_at": 2}
         cases[f"resume {name}"] = {"arguments": [*run, f"out={name}-parts"]}
         cases[f"nan {name}"] = {"arguments": [*run, "data.val=null", "train.steps=2", f"out={name}-nan"], "nan_at": 1}
-    for name in ("sentences/best", "story/best"):
+    for name in BEST:
         cases[name] = {"arguments": [*narrowed(name, corpus), "train.zero=3"]}
     cases["puzzle/paper"] = {"arguments": narrowed("puzzle/paper", corpus)}
     on_cpu = launch_cases(tmp_path_factory.mktemp("cpu"), {"zero0": cases["zero0"]}, ranks=2, PYTHONPATH="")
@@ -90,6 +91,6 @@ def test_two_ranks_follow_the_cpu_resume_exactly_and_skip_a_nan(two_ranks, name)
     assert all(tensor.isfinite().all() for tensor in last_state(launched.folder / f"{name}-nan").values())
 
 
-def test_two_ranks_train_text_stories_and_the_published_model(two_ranks):
+def test_two_ranks_train_slot_diffusion_and_the_published_model(two_ranks):
     assert "2 rank(s) of pretend CUDA device, bf16" in two_ranks[0].log
-    assert {two_ranks[0].results[name] for name in ("sentences/best", "story/best", "puzzle/paper")} == {"finished"}
+    assert {two_ranks[0].results[name] for name in (*BEST, "puzzle/paper")} == {"finished"}

@@ -31,7 +31,7 @@ def run(case, cluster):
         now[0] = number + 1
         if now[0] == case.get("stop_at") and cluster.rank == cluster.ranks - 1:
             stop.signal_number = signal.SIGUSR1
-        if now[0] == case.get("disk_full_at"):
+        if now[0] == case.get("disk_full_at") and cluster.rank == cluster.ranks - 1:
             patches.enter_context(patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")))
         return step_of(engine, batches, count, number)
 
@@ -42,6 +42,8 @@ def run(case, cluster):
         return loss * (torch.nan if last and now[0] == case.get("nan_at") else 1)
 
     with ExitStack() as patches:
+        if "largest_file" in case:
+            patches.enter_context(patch("posdiff.training.best._LARGEST_FILE_UNDER_ZERO_3", case["largest_file"]))
         patches.enter_context(patch.object(Engine, "step", step))
         patches.enter_context(patch.object(Positional, "forward", forward))
         try:
@@ -56,7 +58,7 @@ if __name__ == "__main__":
     cluster = Cluster.join()
     tune_process()
     results = {name: run(case, cluster) for name, case in json.loads(Path(sys.argv[-2]).read_text()).items()}
-    if cluster.leads:
+    if cluster.is_leader:
         Path(sys.argv[-1]).write_text(json.dumps(results))
     torch.distributed.destroy_process_group()
     os._exit(0)  # a Gloo thread that still holds a tensor would abort an interpreter that is shutting down

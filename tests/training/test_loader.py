@@ -4,8 +4,7 @@ import torch
 from posdiff.config.loading import load_run_config
 from posdiff.evaluation.feature_cache import with_features
 from posdiff.io.sources import open_source
-from posdiff.io.stream import Cursor
-from posdiff.training.loader import Loader
+from support import loader_of
 
 
 def test_cached_features_cross_from_a_worker_whole_and_hold_no_file_descriptors(corpus):
@@ -13,7 +12,7 @@ def test_cached_features_cross_from_a_worker_whole_and_hold_no_file_descriptors(
     source = with_features(
         open_source(str(corpus.sentences), "sentences"), configs[0].task, configs[0].build().frozen()
     )
-    here, there = (Loader(config, source, [(0, Cursor())], 1) for config in configs)
+    here, there = (loader_of(config, source) for config in configs)
     expected, before = here.take().examples, psutil.Process().num_fds()
     examples = there.take().examples
     opened = psutil.Process().num_fds() - before

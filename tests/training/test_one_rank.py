@@ -1,27 +1,49 @@
 import io
 import json
 import shutil
+import sys
 import tomllib
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import posdiff
-from launching import assert_same_run, checkpoints, last_state, launch_cases
+from launching import assert_same_run, checkpoints, last_state, launch_cases, read_checkpoint
+from posdiff import registry
 from posdiff.config.model_file import read_models
 from posdiff.evaluation.evaluator import headline, solve_source, summarise
 from posdiff.io.run_folder import RunFolder
 from posdiff.io.shards import write_shard
 from posdiff.io.sources import open_source
-from posdiff.training.cluster import Cluster, Place, trains_on_gpus
-from posdiff.training.resume import newest_sound, read_checkpoint
-from support import ROOT
+from posdiff.training.cluster import Cluster, RankInfo, trains_on_gpus
+from support import ROOT, cli, succeed
 
 EXAMPLE, METHODS = ROOT / "examples/frames", ROOT / "examples/methods"
+LOCAL_PARTS = """
+from typing import Literal
+import posdiff_methods
+from posdiff import extend
+
+class Backwards(extend.Decoder):
+    kind = "backwards"
+
+    def assign(self, prediction):
+        return (-prediction.as_positions()[:, 1]).argsort().argsort()
+
+class Mine(posdiff_methods.Ranker):
+    def forward(self, batch, truth):
+        return 2 * self.logged("half", super().forward(batch, truth))
+
+class MineConfig(posdiff_methods.RankerConfig):
+    kind: Literal["mine"] = "mine"
+
+    def build(self, parts):
+        return Mine(parts)
+"""
 
 
 def falling_ball(rng):
@@ -57,6 +79,12 @@ def launched(corpus, tmp_path_factory):
     data = (shard := folder / "altered/shard-000002.tar").read_bytes()
     shard.write_bytes(data[:5000] + bytes([data[5000] ^ 1]) + data[5001:])
     install_examples(folder)
+    (folder / "mine").mkdir()
+    (folder / "mine/parts.py").write_text(LOCAL_PARTS)
+    (folder / "mine/run.yaml").write_text(
+        f"extends: {EXAMPLE}/frames.yaml\nplugins: parts.py\n"
+        "method: {kind: mine, decoder: backwards}\ndenoiser: null\nout: local"
+    )
 
     def case(out, *more, **events):
         return {"arguments": [*corpus.puzzle_run(), "train.steps=6", f"out={out}", *more], **events}
@@ -82,7 +110,7 @@ def launched(corpus, tmp_path_factory):
         "spotty": case("spotty", "data.train=spotty.tar"),
         "too spotty": case("strict", "data.train=spotty.tar", "data.max_bad_share=0.004", "train.steps=40"),
         "altered": case("altered-run", "data.train=altered", "train.steps=20"),
-        "disk full": case("full", "train.checkpoint_every=2", disk_full_at=3),
+        "disk full": case("full", "train.checkpoint_every=2", disk_full_at=4),
         "whole": case("whole", *batch_norm),
         "stop": case("parts", *batch_norm, stop_at=3),
         "resume": case("parts", *batch_norm),
@@ -91,6 +119,7 @@ def launched(corpus, tmp_path_factory):
         "muon resume": case("muon-parts", *batch_norm, "train.optimiser=muon"),
         "frames": {"arguments": [str(EXAMPLE / "frames.yaml")]},
         "ranker": {"arguments": [str(EXAMPLE / "frames.yaml"), "method.kind=ranker", "denoiser=null", "out=ranker"]},
+        "local": {"arguments": ["mine/run.yaml"]},
         "deep set": {"arguments": [str(EXAMPLE / "frames.yaml"), "denoiser.kind=deep_set", "out=deep-set"]},
     }
     return launch_cases(folder, cases, PYTHONPATH=f"{folder}:{EXAMPLE}:{METHODS}:{ROOT}:{ROOT}/kernels")
@@ -106,6 +135,7 @@ def test_a_run_folder_holds_the_best_model_its_logs_and_two_checkpoints(launched
     assert posdiff.load(run.path).task.kind == "puzzle"
     assert Image.open(run.picture).size == (80, 24)
     tags = EventAccumulator(str(run.path / "tensorboard")).Reload().Tags()
+    assert set(notes["calibration"]) == {"search"}
     assert {"loss", "val/direct/3x3"} <= set(tags["scalars"])
     assert tags["images"] == ["sample"]
     assert "already trained to step 6" in launched.log
@@ -166,9 +196,9 @@ def test_an_undecodable_sample_is_skipped_named_and_counted(launched):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(launched):
-    resume = launched.folder / "full/resume"
-    assert read_checkpoint(newest_sound(resume)).progress.step == 2
-    assert len(list(resume.iterdir())) == 2
+    newest = checkpoints(launched.folder / "full")[0]
+    assert read_checkpoint(newest).progress.step == 2
+    assert len(list(newest.parent.iterdir())) == 2
 
 
 def test_muon_resumes_bit_for_bit(launched):
@@ -183,16 +213,6 @@ def test_adafactor_and_batch_norm_resume_bit_for_bit(launched):
     )
 
 
-def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(launched, tmp_path):
-    shutil.copytree(launched.folder / "run", tmp_path / "run")
-    newest, older = checkpoints(tmp_path / "run")
-    newest.write_bytes(newest.read_bytes()[:-4] + b"junk")
-    assert newest_sound(newest.parent) == older
-    older.write_bytes(b"")
-    with pytest.raises(posdiff.InputError, match="every checkpoint"):
-        newest_sound(newest.parent)
-
-
 def test_another_package_adds_a_kind_of_set(launched):
     assert len((EXAMPLE / "posdiff_frames.py").read_text().splitlines()) < 80
     last = json.loads((launched.folder / "runs/frames/metrics.jsonl").read_text().splitlines()[-1])
@@ -204,6 +224,35 @@ def test_another_package_adds_a_trained_method_and_a_denoiser(launched, run):
     assert RunFolder(launched.folder / run).rows()[-1]["val_score"] > 0.9
 
 
+def test_a_config_names_a_file_of_parts_and_its_model_runs_that_only_when_told(launched, monkeypatch):
+    *_, losses, scores = RunFolder(launched.folder / "local").rows()
+    assert losses["loss/half"] == pytest.approx(losses["loss"] / 2)
+    assert scores["val_score"] < -0.9  # its decoder puts them backwards
+    for folder in (launched.folder, EXAMPLE, METHODS):
+        monkeypatch.syspath_prepend(folder)
+    command = ["evaluate", launched.folder / "local", launched.folder / "clips-val.tar"]
+    assert "posdiff --plugins FILE" in cli(*command).err
+    assert "posdiff_plugin_parts" not in sys.modules
+    monkeypatch.setattr(registry, "_from_files", {part: {} for part in registry.KINDS})
+    assert "tau" in succeed("--plugins", launched.folder / "mine/parts.py", *command).out
+
+
+def test_another_packages_task_is_packed_and_ordered_from_the_command_line(launched, tmp_path, monkeypatch):
+    for folder in (launched.folder, EXAMPLE):
+        monkeypatch.syspath_prepend(folder)
+    (clips := tmp_path / "clips").mkdir()
+    for number in range(3):
+        (clips / f"{number}.gif").write_bytes(falling_ball(np.random.default_rng(number)))
+    assert "3 samples" in succeed("pack", "frames", clips, "--out", tmp_path / "shards").out
+    assert posdiff.evaluate(launched.folder / "runs/frames", tmp_path / "shards")["all"]["metrics"]["tau"]["mean"] > 0.8
+    frames = ImageSequence.all_frames(Image.open(clips / "0.gif"))
+    frames[3].save(tmp_path / "mixed.gif", save_all=True, append_images=[frames[5], frames[0]])
+    ordered = succeed("order", tmp_path / "mixed.gif", "--model", launched.folder / "runs/frames", "--json")
+    assert json.loads(ordered.out)["slots"] == [1, 2, 0]
+    (clips / "notes.txt").write_text("no clip")
+    assert "notes.txt is no sample of the task 'frames'" in cli("pack", "frames", clips, "--out", tmp_path / "more").err
+
+
 def test_another_package_adds_a_rule(launched, monkeypatch):
     for folder in (launched.folder, METHODS):
         monkeypatch.syspath_prepend(folder)
@@ -213,17 +262,17 @@ def test_another_package_adds_a_rule(launched, monkeypatch):
 
 def test_slurm_tasks_map_to_ranks_gpus_and_threads():
     env = {"SLURM_PROCID": "5", "SLURM_LOCALID": "1", "SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_TASKS_PER_NODE": "4(x2)"}
-    place = Place.from_environment(env)
+    place = RankInfo.from_environment(env)
     assert place == (5, 8, 1, 4)
     assert (place.gpu(visible=4), place.gpu(visible=1), place.threads(env, cores=32)) == (1, 0, 8)
-    assert Place.from_environment({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) == Place()
+    assert RankInfo.from_environment({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}) == RankInfo()
     uneven = env | {"SLURM_STEP_TASKS_PER_NODE": "3(x2),2", "SLURM_NODEID": "2"}
-    assert Place.from_environment(uneven).local_ranks == 2
+    assert RankInfo.from_environment(uneven).local_ranks == 2
     mpi = {
         f"OMPI_COMM_WORLD_{name}": str(n)
         for name, n in {"RANK": 3, "SIZE": 4, "LOCAL_RANK": 1, "LOCAL_SIZE": 2}.items()
     }
-    assert Place.from_environment(env | mpi) == (3, 4, 1, 2)
+    assert RankInfo.from_environment(env | mpi) == (3, 4, 1, 2)
 
 
 def test_a_launcher_that_names_no_meeting_place_is_refused_with_the_reason(monkeypatch):

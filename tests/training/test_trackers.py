@@ -1,6 +1,7 @@
 """With the real clients, offline."""
 
 import json
+import logging
 import struct
 import sys
 from unittest.mock import Mock
@@ -12,6 +13,8 @@ from wandb.proto.wandb_internal_pb2 import Record
 import posdiff
 from posdiff.io.run_folder import RunFolder
 from posdiff.training import trackers
+from serving import serving
+from support import cli, succeed
 
 
 @pytest.fixture
@@ -66,3 +69,26 @@ def test_a_tracker_that_is_absent_or_fails_never_stops_training(train, monkeypat
     assert RunFolder(train("train.steps=2", "train.trackers=[wandb,mlflow]")).model.exists()
     assert "pip install 'posdiff[wandb]'" in caplog.text
     assert "mlflow failed, and will be tried again: down" in caplog.text
+
+
+def test_no_secret_is_stored_printed_or_sent_and_a_fresh_signature_resumes(
+    train, corpus, tmp_path, monkeypatch, caplog
+):
+    caplog.set_level(logging.INFO, "posdiff")
+    pipe = f"pipe:TOKEN=hunter2 cat {corpus.puzzles}/shard-000000.tar"
+    with serving(
+        lambda request: request.reply(200, (corpus.puzzles / request.path[1:].partition("?")[0]).read_bytes())
+    ) as url:
+        for steps in (1, 2):
+            signed = f"{url.replace('//', '//me:hunter2%40hunter2@')}?sig=hunter2-{steps}"
+            changes = [f"data.train={signed}", f"data.val={pipe}", "data.allow_pipe=true", f"train.steps={steps}"]
+            monkeypatch.setattr(sys, "argv", ["train.py", *changes])
+            folder = train(*changes, "train.trackers=[wandb,mlflow]")
+        printed = [succeed("evaluate", folder, signed, "--limit=1", "--json"), succeed("config", *changes)]
+    printed += [cli("evaluate", folder, f"{pipe}; exit 1", *allowed) for allowed in ([], ["--allow-pipe"])]
+    assert "resuming from step 1" in caplog.text
+    assert "new epoch" not in caplog.text
+    assert "hunter2" not in caplog.text + repr(printed)
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+    with pytest.raises(posdiff.InputError, match="give it again in full"):
+        posdiff.train(folder / "config.yaml", ["train.steps=3"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from launching import assert_same_run, checkpoints, last_state, launch_cases
+from launching import assert_same_run, checkpoints, last_state, launch_cases, read_checkpoint
 from narrowing import narrowed
 from posdiff.config.loading import load_run_config
 from posdiff.io.run_folder import RunFolder
@@ -10,7 +10,7 @@ from posdiff.nn.batch import collate
 from posdiff.training.loader import Loader
 from posdiff.training.optimiser import lr_factor
 from posdiff.training.preparation import initial_model, open_sources
-from posdiff.training.resume import Progress, read_checkpoint
+from posdiff.training.streams import fresh_streams
 
 STAGES = range(4)
 NANS = ("nan_at", "nan_gradient_at")
@@ -33,7 +33,6 @@ def launched(corpus, tmp_path_factory):
         for fault in NANS:
             short = arguments(corpus, f"{fault}{stage}", zero, "train.steps=3", "data.val=null")
             cases[f"{fault}{stage}"] = {"arguments": short, fault: 2}
-    cases["shrink"] = {"arguments": arguments(corpus, "shrink", "train.zero=3"), "stop_at": 3}
     short = ["train.steps=2", "train.zero=3", "train.precision=bf16"]
     cases["text"] = {"arguments": [*corpus.text_run(), *short, "out=text"]}
     cases["uncached"] = {"arguments": [*corpus.text_run(), *short, "data.cache=false", "out=uncached"]}
@@ -48,7 +47,7 @@ def plain(corpus):
     """The same global batches through plain PyTorch: the weights, Adam's first moments, and the losses."""
     config = load_run_config(arguments(corpus, "unused"))
     model, source = initial_model(config, resuming=False), open_sources(config).train
-    loaders = [Loader(config, source, lanes, 2) for lanes in Progress.fresh(config, 2, "").lanes]
+    loaders = [Loader(config, source, fresh_streams(config, 2), rank, 2) for rank in range(2)]
     groups = [{"params": [one], "weight_decay": 0.01 * (one.dim() > 1)} for one in model.parameters()]
     optimiser, losses = torch.optim.AdamW(groups, betas=(0.9, 0.98)), []
     for step in range(5):
@@ -108,15 +107,3 @@ def test_text_stories_and_the_baselines_train_in_bf16_under_zero_3(launched, nam
 def test_features_that_are_not_cached_give_the_same_loss(launched):
     cached, uncached = (RunFolder(launched.folder / name).rows()[0]["loss"] for name in ("text", "uncached"))
     assert uncached == pytest.approx(cached, rel=0.01)
-
-
-def test_another_rank_count_and_stage_keep_weights_optimiser_and_step(launched, corpus):
-    before = last_state(launched.folder / "shrink")
-    again = launch_cases(
-        launched.folder, {"one": {"arguments": arguments(corpus, "shrink", "train.zero=1"), "nan_at": 4}}
-    )
-    assert "ranks: 2 -> 1" in again.log
-    after = read_checkpoint(checkpoints(launched.folder / "shrink")[1])  # step 4, which the NaN made a no-op
-    assert after.progress.step == 4
-    for name in (name for name in before if not name.startswith("averages")):
-        assert torch.equal(after.state[name], before[name]), name

@@ -91,6 +91,7 @@ class Gpu(TorchDispatchMode):
         super().__init__()
         self.current = 0  # the index that a bare "cuda" means
         self.recording = None  # the steps of the graph that is being captured
+        self.is_spoiled = False  # by a capture that failed. In torch 2.11 only one that succeeds mends the generator.
         self.host_groups = set()
         self.tally = None
         self.idle_kernels = ()
@@ -108,6 +109,7 @@ class Gpu(TorchDispatchMode):
     def wait(self, why):
         """The host waits for the device."""
         if self.recording is not None:
+            self.is_spoiled = True
             raise RuntimeError(f"{why} is not permitted when a stream is capturing")
         if self.tally is not None:
             self.tally.waits[f"{_where()} {why}"] += 1
@@ -173,6 +175,8 @@ class Gpu(TorchDispatchMode):
             raise RuntimeError(f"Expected all tensors to be on the same device, but {op} got {devices | {device}}")
         if any(isinstance(x, torch.Generator) for x in tree_leaves((args, kwargs))):
             raise RuntimeError(f"Expected a 'cuda' device type for the generator of {op}")
+        if self.is_spoiled and torch.Tag.nondeterministic_seeded in op.tags:
+            raise RuntimeError("Offset increment outside graph capture encountered unexpectedly")
         unknown_length = op is aten.repeat_interleave.Tensor and kwargs.get("output_size") is None
         if packet in WAITS or unknown_length or any(index.is_cpu or index.dtype == torch.bool for index in indices):
             self.wait(packet.__name__)

@@ -50,10 +50,13 @@ class Graph:
             raise RuntimeError("use_count > 0 INTERNAL ASSERT FAILED: every graph of this pool has been destroyed")
         self.pools.setdefault(pool or torch.cuda.graph_pool_handle(), weakref.WeakSet()).add(self)
         GPU.recording = self.steps = []
+        GPU.is_spoiled = False
 
     def capture_end(self):
         """A real capture computes nothing, so no result may be read before a replay."""
         GPU.recording = None
+        if GPU.is_spoiled:
+            raise RuntimeError("operation failed due to a previous error during capture")
         with _disable_current_modes():
             for work, result in self.steps:
                 inputs = tensors_in(getattr(work, "args", ()))

@@ -16,6 +16,7 @@ _WIDE_BLOCKS = {
     "posdiff_kernels.attention_kernels": {"BLOCK": 256},
     "posdiff_kernels.candidates": {"BLOCK": 256, "WIDTH": 128},
     "posdiff_kernels.sinkhorn": {"ROWS": 512},
+    "posdiff_kernels.slot_head_kernels": {"BLOCK": 256, "WIDTH": 64},
 }
 
 
