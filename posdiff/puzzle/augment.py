@@ -1,5 +1,7 @@
 """Many puzzles from few pictures."""
 
+import math
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -9,11 +11,14 @@ from pydantic import Field
 from posdiff.core.grid import Grid, Size
 from posdiff.core.section import Grids, Section, SizeField, Sizes, setting
 from posdiff.io.images import encode_image, read_image
+from posdiff.puzzle import wear
 from posdiff.puzzle.pieces import Damage, Pixels, assemble, cut
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Decode = Callable[[int | None], Image.Image]  # the picture, with sides of at least so many px; or in full
 
 _PAGE_GROUND = 0.6  # of the pixels
+_LEAST_ERODED_SIDE = 8  # px
 
 
 class Cut(Section):
@@ -32,6 +37,7 @@ class Augment(Section):
     whole: Share = setting(0.0, "The share that are not cropped, so that the frame is the picture's own.")
     flip: Share = setting(0.0, "The share of pictures that are mirrored.")
     native: Share = setting(0.0, "The share cut without resizing, where the picture is large enough.")
+    zoom: float = setting(1.0, "The most by which those are then enlarged or reduced.", ge=1)
     oblong: Share = setting(0.0, "The share with about as many cells, in other proportions.")
     pieces: Sizes = setting((), "Piece sizes to draw from, in place of `task.piece`.")
     erosions: tuple[Annotated[int, Field(ge=0)], ...] = setting(
@@ -47,9 +53,15 @@ class Augment(Section):
     grey: Share = setting(0.0, "The share made grey.")
     noise: Share = setting(0.0, "The share with added noise.")
     jpeg: Share = setting(0.0, "The share compressed: half before the pieces are shuffled, half after.")
+    exposure: Share = setting(0.0, "The share whose highlights are blown out, or whose shadows are black.")
+    vivid: Share = setting(0.0, "The share whose detail is moved from brightness into colour.")
+    captured: Share = setting(0.0, "The share that are shuffled, and then compressed, resized or photographed.")
+    shredded: Share = setting(
+        0.0, "The share whose strips are worn and shifted as a shredder and a scanner leave them."
+    )
 
-    def cuts_for(self, image: Image.Image) -> tuple[Cut, ...]:
-        if self.page_cuts and max(shades := image.convert("L").histogram()) > _PAGE_GROUND * sum(shades):
+    def cuts_for(self, decode: Decode) -> tuple[Cut, ...]:
+        if self.page_cuts and max(shades := decode(None).convert("L").histogram()) > _PAGE_GROUND * sum(shades):
             return self.page_cuts
         return self.cuts
 
@@ -57,8 +69,8 @@ class Augment(Section):
         self, cuts: tuple[Cut, ...], grid: Grid, piece: Size, damage: Damage, rng: np.random.Generator
     ) -> tuple[Grid, Size, Damage]:
         if cuts and (left := np.cumsum([one.share for one in cuts]) > rng.random()).any():
-            own = cuts[left.argmax()]
-            return own.grids[rng.integers(len(own.grids))], own.piece, Damage(own.erosion)
+            chosen = cuts[left.argmax()]
+            return chosen.grids[rng.integers(len(chosen.grids))], chosen.piece, Damage(chosen.erosion)
         if rng.random() < self.oblong:
             rows = max(1, round(grid.rows * 2 ** rng.uniform(-1, 1)))
             grid = Grid(rows, max(1, round(grid.cells / rows)))
@@ -67,20 +79,28 @@ class Augment(Section):
         missing = rng.choice([0.05, 0.1, 0.2]) if rng.random() < self.missing else damage.missing
         may_turn = piece.height == piece.width or (damage.rotation and not self.pieces)
         rotation = (damage.rotation or rng.random() < self.rotation) and may_turn
-        return grid, piece, Damage(min(erosion, (min(piece) - 8) // 2), missing, rotation)
+        return grid, piece, Damage(min(erosion, max(min(piece) - _LEAST_ERODED_SIDE, 0) // 2), missing, rotation)
 
-    def pieces_of(self, image: Image.Image, grid: Grid, piece: Size, rng: np.random.Generator) -> Pixels:
+    def pieces_of(self, decode: Decode, grid: Grid, piece: Size, rng: np.random.Generator) -> Pixels:
         size = np.array(piece.tiled(grid)[::-1])
-        if rng.random() < self.native and (size <= image.size).all():
-            corner = rng.integers(np.array(image.size) - size + 1)
+        taken = size if self.zoom == 1 else np.round(size * self.zoom ** rng.uniform(-1, 1)).astype(int)
+        if rng.random() < self.native and (taken <= (image := decode(None)).size).all():
+            corner = rng.integers(np.array(image.size) - taken + 1)
             corner -= corner % 8 * rng.integers(2)  # half of them in step with JPEG's blocks
-            image = image.crop((*corner, *(corner + size)))
+            image = image.crop((*corner, *(corner + taken))).resize(tuple(size), Image.Resampling.BICUBIC)
         else:
-            kept = np.array(image.size) * (1 if self.whole and rng.random() < self.whole else rng.uniform(self.crop, 1))
+            share = 1 if self.whole and rng.random() < self.whole else rng.uniform(self.crop, 1)
+            image = decode(math.ceil(size.max() / share))
+            kept = np.array(image.size) * share
             corner = rng.random(2) * (image.size - kept)
             box = (*corner, *np.minimum(corner + kept, image.size))
             image = image.resize(tuple(size), Image.Resampling.BICUBIC, box)
-        return self._compressed(cut(self._recoloured(image, rng), grid), grid, rng)
+        pieces = cut(self._recoloured(image, rng), grid)
+        if self.shredded and rng.random() < self.shredded:
+            return wear.shredded(pieces, rng)
+        if self.captured and min(piece) > _LEAST_ERODED_SIDE and rng.random() < self.captured:
+            return wear.captured(pieces, grid, rng)
+        return self._compressed(pieces, grid, rng)
 
     def _recoloured(self, image: Image.Image, rng: np.random.Generator) -> Pixels:
         if rng.random() < self.flip:
@@ -90,6 +110,10 @@ class Augment(Section):
             curves = 128 + (curves - 128) * rng.uniform(0.7, 1.4)
             bands = image.point(curves.round().clip(0, 255).astype(int).ravel().tolist()).split()
             image = Image.merge("RGB", [bands[index] for index in rng.permutation(3)])
+        if self.exposure and rng.random() < self.exposure:
+            image = wear.exposed(image, rng)
+        if self.vivid and rng.random() < self.vivid:
+            image = wear.vivid(image, rng)
         if rng.random() < self.grey:
             image = image.convert("L").convert("RGB")
         pixels = np.asarray(image)

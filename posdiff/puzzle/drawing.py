@@ -22,19 +22,24 @@ def plot_cells(given: ElementSet, solution: Solution, path: Floats, title: str) 
 
 
 def moving_pieces(given: ElementSet, solution: Solution, path: Floats) -> list[Image.Image]:
-    """The first frame is the input, and the last is the solution. Pieces turn as they first move."""
+    """The first frame is the input, and the last is the solution. Pieces turn as they first move.
+
+    A piece whose cell is NaN is off the board. It appears, or leaves, with no glide.
+    """
     pieces = np.asarray(given.elements)
     scale = _ANIMATION_SIDE / max(np.array(given.grid) * pieces.shape[1:3])
     height, width = np.maximum(np.array(pieces.shape[1:3]) * scale, 1).astype(int)
     as_given, upright = (
-        [Image.fromarray(piece).resize((width, height)) for piece in own]
-        for own in (pieces, turned(pieces, solution.turns))
+        [Image.fromarray(piece).resize((width, height)) for piece in stack]
+        for stack in (pieces, turned(pieces, solution.turns))
     )
-    glides = [np.linspace(a, b, -(-_FRAMES // (len(path) - 1)) + 1)[1:] for a, b in pairwise(path)]
+    frames_per_step = -(-_FRAMES // (len(path) - 1))
+    glides = [np.linspace(np.where(np.isnan(a), b, a), b, frames_per_step + 1)[1:] for a, b in pairwise(path)]
     frames: list[Image.Image] = []
     for cells in np.concatenate([path[:1], *glides]):
         frame = Image.new("RGB", (width * given.grid.cols, height * given.grid.rows), _BACKDROP)
         for tile, (row, col) in zip(upright if frames else as_given, cells, strict=True):
-            frame.paste(tile, (round(col * width), round(row * height)))
+            if not np.isnan(row):
+                frame.paste(tile, (round(col * width), round(row * height)))
         frames.append(frame)
     return frames

@@ -1,6 +1,7 @@
 """Cutting a picture into pieces, damaging them, and laying them out again."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
-from posdiff.core.limits import MAX_GRID_SIDE, MAX_PIECES, MAX_PIXELS, MIN_PIECE_SIDE, check_limit
+from posdiff.core.limits import MAX_GRID_SIDE, MAX_PIECES, MAX_PIXELS, MIN_FOUND_SIDE, MIN_PIECE_SIDE, check_limit
 from posdiff.core.sets import ElementSet, Example, Ints, Solution
 
 Pixels = NDArray[np.uint8]
@@ -108,6 +109,22 @@ def turn_whole(slots: Ints, turns: Ints, grid: Grid, quarters: int) -> tuple[Int
     return np.argsort(source_of)[slots], (turns + quarters) % 4
 
 
+def with_whole_turned(solution: Solution, quarters: int) -> Solution:
+    (grid,) = solution.grids
+    slots, turns = turn_whole(solution.slots, solution.turns, grid, quarters)
+    if quarters % 2 and grid.rows != grid.cols:
+        solution = replace(solution, grids=[Grid(grid.cols, grid.rows)], path=None)
+    return replace(solution, slots=slots, turns=turns)
+
+
 def whole_views(slots: Ints, turns: Ints, grid: Grid, rotation: bool) -> list[tuple[Ints, Ints]]:
     """The placements that count as this one: with rotation, each turn of the whole that fits the grid."""
     return [turn_whole(slots, turns, grid, extra) for extra in (whole_turns(grid) if rotation else [0])]
+
+
+def plausible_grids(count: int, piece: Size) -> list[Grid]:
+    """The full grids that give a picture at most three times as long as it is wide."""
+    full = [Grid(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
+    if min(piece) < MIN_FOUND_SIDE <= max(piece):
+        return [full[0] if piece.height > piece.width else full[-1]]
+    return [grid for grid in full if 1 / 3 <= grid.rows * piece.height / (grid.cols * piece.width) <= 3]

@@ -2,11 +2,13 @@
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydantic import model_validator
 
@@ -14,14 +16,28 @@ from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
 from posdiff.core.limits import MAX_PIECES, MIN_PIECE_SIDE, check_limit
 from posdiff.core.section import Grids, SizeField, setting
-from posdiff.core.sets import ANY_TURN, ElementSet, Example, Floats, Solution
+from posdiff.core.sets import ANY_TURN, ElementSet, Example, Floats, HeapPart, Pictures, Solution
 from posdiff.core.task import Pins, Record, Scores, Task
-from posdiff.io.images import record_image
+from posdiff.io.images import opaque, record_image
 from posdiff.puzzle.augment import Augment
-from posdiff.puzzle.detect import plausible_grids
+from posdiff.puzzle.decoder import heaps
 from posdiff.puzzle.drawing import moving_pieces, plot_cells
-from posdiff.puzzle.metrics import puzzle_scores
-from posdiff.puzzle.pieces import Damage, Pixels, assemble, centre_crop, check_pieces, cut, eroded, make_puzzle, turned
+from posdiff.puzzle.metrics import pieces_in_place, puzzle_scores
+from posdiff.puzzle.pieces import (
+    Damage,
+    Pixels,
+    assemble,
+    centre_crop,
+    check_pieces,
+    cut,
+    eroded,
+    make_puzzle,
+    plausible_grids,
+    turned,
+    whole_turns,
+    with_whole_turned,
+)
+from posdiff.puzzle.pins import checked_against
 from posdiff.puzzle.uneven import evened
 
 
@@ -37,6 +53,9 @@ class PuzzleTask(Task):
     erosion: int = setting(0, "Pixels cut from every side of a piece.", ge=0)
     missing: float = setting(0.0, "The share of the pieces that are left out.", ge=0, lt=1)
     rotation: bool = setting(False, "Give each piece a random quarter turn, or half turn if it is oblong.")
+    upright: bool = setting(
+        False, "In `solve`, a pretrained network stands a picture of turned pieces upright. It downloads 88 MB."
+    )
     augment: Augment = setting(Augment(), "Variety, in training only.")
 
     dims = 2
@@ -50,10 +69,10 @@ class PuzzleTask(Task):
             for piece in self.augment.pieces:
                 check_pieces(1, piece, grid)
         for name, cuts in (("cuts", self.augment.cuts), ("page_cuts", self.augment.page_cuts)):
-            for own in cuts:
-                for grid in own.grids:
-                    check_pieces(1, eroded(own.piece, own.erosion), grid)
-            if sum(own.share for own in cuts) > 1 + 1e-9:
+            for one in cuts:
+                for grid in one.grids:
+                    check_pieces(1, eroded(one.piece, one.erosion), grid)
+            if sum(one.share for one in cuts) > 1 + 1e-9:
                 raise ValueError(f"the shares of augment.{name} add up to more than 1")
         return self
 
@@ -62,9 +81,9 @@ class PuzzleTask(Task):
         return Damage(self.erosion, self.missing, self.rotation)
 
     def sample(self, record: Record, rng: np.random.Generator) -> Example:
-        image, usual = record_image(record), self.grids[rng.integers(len(self.grids))]
-        grid, piece, damage = self.augment.shape(self.augment.cuts_for(image), usual, self.piece, self.damage, rng)
-        return make_puzzle(self.augment.pieces_of(image, grid, piece, rng), grid, damage, rng)
+        decode, usual = cache(partial(record_image, record)), self.grids[rng.integers(len(self.grids))]
+        grid, piece, damage = self.augment.shape(self.augment.cuts_for(decode), usual, self.piece, self.damage, rng)
+        return make_puzzle(self.augment.pieces_of(decode, grid, piece, rng), grid, damage, rng)
 
     def cases(self, record: Record, rng: np.random.Generator) -> Iterator[tuple[str, Example]]:
         image = record_image(record)
@@ -73,11 +92,19 @@ class PuzzleTask(Task):
             pixels = np.asarray(image.resize(size, Image.Resampling.BICUBIC) if self.resize else image)
             yield str(grid), make_puzzle(cut(centre_crop(pixels, grid, self.piece), grid), grid, self.damage, rng)
 
+    def packer(self) -> Callable[..., Iterable[Any]]:
+        from posdiff.io.pack.picture_tables import folder_or_table_items
+
+        return folder_or_table_items
+
     def with_cases(self, cases: Sequence[str]) -> Self:
         return self.model_copy(update={"grids": tuple(map(Grid.parse, cases))})
 
     def score(self, solution: Solution, example: Example) -> Scores:
         return puzzle_scores(solution, example.answer, example.given.grid, example.given.rotation)
+
+    def in_place(self, solution: Solution, example: Example) -> NDArray[np.bool_]:
+        return pieces_in_place(solution, example)
 
     def accept(self, elements: Any, grid: Grid | None, rotation: bool) -> ElementSet:
         return self.possible_sets(elements, grid, rotation)[0]
@@ -97,7 +124,10 @@ class PuzzleTask(Task):
         side = math.isqrt(len(pieces) - 1) + 2  # the spare cells leave sides open, as several frames do
         return ElementSet(pieces, Grid(side, side), rotation) if min(pieces.shape[1:3]) >= MIN_PIECE_SIDE else None
 
-    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
+    def sort_out(self, adjacency: Any, pictures: Pictures) -> list[HeapPart]:
+        return heaps.sort_out(adjacency, pictures)
+
+    def with_pins(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
         """If no pin has a turn, one is tried in each: that settles which way the picture stands."""
         held = dict(_checked_pin(given, *pin) for pin in pins.items())
         if len({slot for slot, _ in held.values()}) < len(held):
@@ -106,6 +136,17 @@ class PuzzleTask(Task):
             return [replace(given, pins=held)]
         piece, (slot, _) = min(held.items(), key=lambda pin: pin[1])
         return [replace(given, pins=held | {piece: (slot, turns)}) for turns in given.possible_turns]
+
+    def doubting_pins(self, given: ElementSet, pinned: Solution, solve: Callable[[ElementSet], Solution]) -> Solution:
+        return checked_against(given, pinned, solve(replace(given, pins={})))
+
+    def stood_upright(self, given: ElementSet, solution: Solution, has_free_grid: bool) -> Solution:
+        if not (self.upright and given.rotation):
+            return solution
+        from posdiff.puzzle.upright import most_upright
+
+        choices = [extra for extra in given.possible_turns if has_free_grid or extra in whole_turns(given.grid)]
+        return with_whole_turned(solution, most_upright(np.array(opaque(self.show(given, solution))), choices))
 
     def show(self, given: ElementSet, solution: Solution) -> Image.Image:
         return assemble(turned(np.asarray(given.elements), solution.turns), solution.slots, given.grid)

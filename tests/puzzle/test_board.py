@@ -8,8 +8,8 @@ import pytest
 from posdiff.core.grid import Grid
 from posdiff.core.sets import ElementSet, Solution
 from posdiff.nn.batch import collate
+from posdiff.puzzle.decoder.rolls import centred, cut_at_the_weakest_seam, lead_over_rolls, place_lead_over_rolls
 from posdiff.puzzle.metrics import puzzle_scores
-from posdiff.puzzle.seams.rolls import centred, cut_at_the_weakest_seam, lead_over_rolls, place_lead_over_rolls
 from posdiff.puzzle.seams.sides import placed_mates
 from posdiff_kernels import _C
 from support import puzzle
@@ -23,7 +23,7 @@ def arguments(example, **changes):
     return {
         "slots": np.arange(count), "turns": np.zeros(count, int), "pinned": np.zeros(count, bool),
         "mates": np.stack([mates, decoys], 1), "gains": np.stack([10.0 * touches, np.full(len(mates), 3)], 1),
-        "toll": 0.0, "rows": example.given.grid.rows, "cols": example.given.grid.cols,
+        "seam_cost": 0.0, "rows": example.given.grid.rows, "cols": example.given.grid.cols,
         "rotation": example.given.rotation, "patience": 100,
     } | changes  # fmt: skip
 

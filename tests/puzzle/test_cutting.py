@@ -5,7 +5,7 @@ from PIL import Image
 from posdiff import InputError
 from posdiff.core.grid import Grid
 from posdiff.io.images import encode_image, read_image
-from posdiff.puzzle.cutting import Hints, find_cuts, grid_of, piece_of
+from posdiff.puzzle.capture.cutting import Hints, find_cuts, grid_of, piece_of
 from scrambling import printed_page, screenshot, shuffled
 from support import picture
 

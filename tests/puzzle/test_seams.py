@@ -8,6 +8,7 @@ from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import Packing
 from posdiff.puzzle.seams import candidates, shortlists, springs
 from posdiff.puzzle.seams.borders import BorderConfig
+from posdiff.puzzle.seams.candidates import SideCodes
 from posdiff.puzzle.seams.places import log_places
 from posdiff_kernels.seam_scores import IMPOSSIBLE
 from support import puzzle
@@ -15,7 +16,7 @@ from support import puzzle
 
 @pytest.fixture(scope="module")
 def model():
-    return posdiff.load("puzzle", device="cpu").method
+    return posdiff.load("puzzle-0.2", device="cpu").method
 
 
 def spring_system():
@@ -59,7 +60,7 @@ def test_blank_borders_get_longer_lists_that_no_other_puzzle_in_the_batch_shares
     blank = ElementSet(np.pad(photo.elements, [(0, 0), (0, 0), (1, 1), (0, 0)]), photo.grid)
     with torch.no_grad():
         batch = SetBatch([photo, blank])
-        logits = model.denoiser.condition(model.encoder(batch), batch).candidates.logits
+        logits = model.denoiser.condition(model.encoder(batch), batch).scores.candidates.logits
     assert [own.unique().tolist() for own in (logits > IMPOSSIBLE).sum(1).chunk(2)] == [[48], [80]]
 
 
@@ -78,6 +79,19 @@ def test_tiles_keep_the_candidates_that_whole_rows_do(monkeypatch, rotation):
     monkeypatch.setattr(shortlists, "_TILE", 8)
     tiled = shortlists.tiled_candidates(codes, packing, [rotation] * 2, 5)
     torch.testing.assert_close(tiled[:2], whole[:2])
+
+
+@pytest.mark.parametrize("rotation", [False, True])
+def test_an_inverted_file_finds_nearly_all_best_mates_and_none_twice(monkeypatch, rotation):
+    batch = SetBatch([puzzle("20x30", 12, rotation=rotation).given])
+    with torch.no_grad():
+        problem = SideCodes(*posdiff.load("puzzle-0.1").method.encoder(batch)[1:]), batch.packing, [rotation], 5
+    exact = shortlists.tiled_candidates(*problem)
+    monkeypatch.setattr(shortlists, "_CLUSTER", 20)
+    found = shortlists.tiled_candidates(*problem)
+    assert (found.mates.diff() > 0).all()
+    assert (found.mates != exact.mates).any()
+    assert (found.mates == exact.mates.gather(1, exact.logits.argmax(1, keepdim=True))).any(1).float().mean() > 0.95
 
 
 def test_a_thumbnail_sees_the_middle_of_a_piece_and_a_long_side_keeps_its_detail():

@@ -11,11 +11,12 @@ import torch
 import posdiff
 from posdiff.config.loading import load_run_config
 from posdiff.core.grid import Grid
-from posdiff.core.sets import Solution
+from posdiff.core.sets import Example, Solution
 from posdiff.io import drawn
-from posdiff.puzzle.metrics import puzzle_scores
+from posdiff.puzzle.decoder import search
+from posdiff.puzzle.metrics import pieces_in_place, puzzle_scores
 from posdiff.puzzle.pieces import Damage, cut, make_puzzle, turn_whole
-from posdiff.puzzle.seams import head, search, springs
+from posdiff.puzzle.seams import head, springs
 from posdiff.training.preparation import initial_model
 from support import picture, puzzle, succeed
 
@@ -42,7 +43,7 @@ def test_solves_an_oblong_puzzle(name, form):
 
 @pytest.mark.parametrize("change", ["method.decoder=greedy", "method.decoder=hungarian", "method.start=gaussian"])
 def test_every_decoder_and_start_solves(change):
-    assert direct(load("puzzle", "method.decoder=greedy", change), puzzle("12x12")) >= 0.98
+    assert direct(load("puzzle-0.2", "method.decoder=greedy", change), puzzle("12x12")) >= 0.98
 
 
 @pytest.mark.parametrize("form", [{"piece": 8}, {"piece": 9}, {"piece": 100}, {"erosion": 2}])
@@ -85,9 +86,17 @@ def test_a_printed_page_in_strips_comes_out_whole(seed):
     assert np.array_equal(np.hstack(strips[load("puzzle").solve(strips, (1, 20)).slots.argsort()]), page)
 
 
-@pytest.mark.parametrize(("config", "name"), [("puzzle/general", "puzzle"), ("puzzle/shipped", "puzzle-0.1")])
-def test_init_takes_the_shipped_weights_that_a_config_was_written_for(config, name):
-    started = initial_model(load_run_config([config, "init=puzzle"]), resuming=False)
+@pytest.mark.parametrize(
+    ("config", "name"),
+    [
+        ("puzzle/general", "puzzle"),
+        ("puzzle/seam_head", "puzzle-0.2"),
+        ("puzzle/shipped", "puzzle-0.1"),
+        ("puzzle/shreds", "shreds"),
+    ],
+)
+def test_each_shipped_model_has_the_network_of_its_recipe(config, name):
+    started = initial_model(load_run_config([config, f"init={name}"]), resuming=False)
     torch.testing.assert_close(started.state_dict(), load(name).method.state_dict(), check_device=False)
 
 
@@ -131,6 +140,19 @@ def test_a_pin_holds_even_when_wrong_and_fixes_the_turn_of_the_whole():
         )
         assert solution.slots[:2].tolist() == [7, 8]
         assert sorted(solution.slots) == list(range(25))
+
+
+@pytest.mark.parametrize("rotation", [False, True])
+def test_a_pin_that_contradicts_the_pieces_is_named_and_lowers_the_confidence(caplog, rotation):
+    given, answer = puzzle("5x5", rotation=rotation)
+    piece = int(np.flatnonzero(answer.slots == 6)[0])
+    assert load("puzzle").solve(given.elements, (5, 5), rotation=rotation, pins={piece: 6}).confidence.mean() > 0.9
+    assert not caplog.messages
+    forced = load("puzzle").solve(given.elements, (5, 5), rotation=rotation, pins={piece: 7})
+    misplaced = ~pieces_in_place(forced, Example(given, answer))
+    assert misplaced[piece]
+    assert forced.confidence[misplaced].max() < 0.1
+    assert "the pin at row 1, column 2 contradicts the pieces" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -187,7 +209,7 @@ TILE = np.zeros((16, 16, 3), np.uint8)
     [
         ([TILE] * 5, {"grid": (2, 2)}, "5 pieces do not fit"),
         ([TILE, TILE[:8]], {"grid": (2, 2)}, "one size"),
-        ([TILE[:7]], {"grid": (2, 2)}, "too small"),
+        ([TILE[:3]], {"grid": (2, 2)}, "too small"),
         ([TILE / 255], {"grid": (2, 2)}, "uint8"),
         (["a sentence"], {}, "solves puzzles"),
         ([TILE] * 7, {}, "no grid of a likely shape"),

@@ -25,7 +25,7 @@ def test_cuts_keep_their_grid_piece_and_erosion_together_and_come_in_their_share
     )
 
 
-@pytest.mark.parametrize(("cuts", "message"), [([WIDE] * 4, "more than 1"), ([WIDE | {"erosion": 9}], "too small")])
+@pytest.mark.parametrize(("cuts", "message"), [([WIDE] * 4, "more than 1"), ([WIDE | {"erosion": 11}], "too small")])
 @pytest.mark.parametrize("key", ["cuts", "page_cuts"])
 def test_cuts_that_cannot_be_are_refused(key, cuts, message):
     with pytest.raises(ValidationError, match=message):

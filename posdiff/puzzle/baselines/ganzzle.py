@@ -99,9 +99,11 @@ class Ganzzle(Matcher):
         maps = [self.seed(packing.mean(self.code(vectors).float())).unflatten(1, (-1, _SEED_SIDE, _SEED_SIDE))]
         for index, stage in enumerate(self.stages):
             maps.append(stage(F.interpolate(maps[-1], scale_factor=2) if index else maps[-1]))
-        crops = [_cropped(own, one.grid) for own, one in zip(maps[1 + self.crop_from], batch.sets, strict=True)]
+        crops = [
+            _cropped(features, one.grid) for features, one in zip(maps[1 + self.crop_from], batch.sets, strict=True)
+        ]
         pairs = zip(packing.split(self.piece(vectors)), packing.split(self.cell(torch.cat(crops))), strict=True)
-        pictures = [colour(own).float() for colour, own in zip(self.colour, maps[1:], strict=True)]
+        pictures = [colour(features).float() for colour, features in zip(self.colour, maps[1:], strict=True)]
         return pictures, [(pieces @ cells.T).float() / pieces.shape[1] ** 0.5 for pieces, cells in pairs]
 
     def chances(self, batch: SetBatch) -> list[Tensor]:

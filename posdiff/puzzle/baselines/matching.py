@@ -40,8 +40,8 @@ class Matcher(Trainable):
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         solutions = []
-        for given, own in zip(batch.sets, self.chances(batch), strict=True):
-            chances = own.numpy(force=True)
+        for given, on_device in zip(batch.sets, self.chances(batch), strict=True):
+            chances = on_device.numpy(force=True)
             if not np.isfinite(chances).all():
                 raise InputError("the model's scores are not numbers; its training may have diverged")
             slots = with_pins(hungarian(chances), given)

@@ -20,13 +20,13 @@ Block = dict[complex, int]  # by cell, as row + column * 1j: the piece
 class Evidence:
     def __init__(self, turns: Ints, mates: Ints, log_mate: Floats, logits: Floats) -> None:
         sides, directions = np.arange(len(mates))[:, None], (np.arange(4) - turns[:, None]).ravel() % 4
-        own, place = np.nonzero((directions[mates] == directions[sides] ^ 2) & (log_mate > _HOPELESS))
+        listing, place = np.nonzero((directions[mates] == directions[sides] ^ 2) & (log_mate > _HOPELESS))
         # Many chances round to one, and the logits tell those apart.
-        order = np.argsort(-(log_mate + 0.01 * logits)[own, place], kind="stable")
-        own, place = own[order], place[order]
+        order = np.argsort(-(log_mate + 0.01 * logits)[listing, place], kind="stable")
+        listing, place = listing[order], place[order]
         self.seams: dict[tuple[int, complex, int], float] = {}  # likeliest first
         for side, mate, log_chance in zip(
-            own.tolist(), mates[own, place].tolist(), log_mate[own, place].tolist(), strict=True
+            listing.tolist(), mates[listing, place].tolist(), log_mate[listing, place].tolist(), strict=True
         ):
             step = STEPS[directions[side]]
             self.seams.setdefault((side // 4, step, mate // 4), log_chance)
@@ -50,17 +50,17 @@ def rigid_blocks(count: int, evidence: Evidence) -> list[Block]:
             attempt = next(iter(large.values())), len(large), next(iter(small.values())), len(small), shift
             if large is small or len(large) < len(small) or attempt in refused:
                 continue
-            moved = {cell + shift: own for cell, own in small.items()}
+            moved = {cell + shift: member for cell, member in small.items()}
             clashes = [moved.pop(cell) for cell in moved.keys() & large.keys()]
-            proof = sum(evidence.of(own, cell, large) for cell, own in moved.items()) + NEUTRAL * len(clashes)
+            proof = sum(evidence.of(member, cell, large) for cell, member in moved.items()) + NEUTRAL * len(clashes)
             if len(moved) <= len(clashes) or proof <= _PROOF_PER_CELL * (min(extent(small)) - 1):
                 refused.add(attempt)
                 continue
             large |= moved
-            for cell, own in moved.items():
-                block_of[own], cell_of[own] = large, cell
-            for own in clashes:
-                block_of[own], cell_of[own] = {0j: own}, 0j
+            for cell, member in moved.items():
+                block_of[member], cell_of[member] = large, cell
+            for member in clashes:
+                block_of[member], cell_of[member] = {0j: member}, 0j
             joined = joined or not clashes
     return sorted({id(block): block for block in block_of}.values(), key=len, reverse=True)
 

@@ -14,17 +14,19 @@ from posdiff.core.backend import Backend
 from posdiff.core.method import EncoderConfig
 from posdiff.core.section import setting
 from posdiff.nn.batch import SetBatch
-from posdiff.nn.encoder import Encoder, Features
-from posdiff.nn.hardware import full_precision
+from posdiff.nn.encoder import Encoder
+from posdiff.nn.hardware import bucketed, full_precision
 from posdiff.nn.ragged import constant
+from posdiff.puzzle.seams.candidates import SideFeatures, error_codes
+from posdiff.puzzle.seams.pairs import SeamPairs
 from posdiff.puzzle.seams.strips import DEPTH, GAP_STATISTICS, Strips, buckets, gap_statistics
 
 SIDE_WIDTH = 32
+_COUNTS_PER_DOUBLING = 4
 _USUAL_LENGTH = 32  # px; errors are scaled to what a side of this length would have
 _COLOUR_RANGE = 4  # of `_OPPONENT_COLOURS`, roughly: colours are divided by it, and faint slopes multiplied
 _FIT_SCALE, _GAIN_OFFSET = 4, 0.5  # of an untrained side's gain and bias
 _PRECISION_GAIN, _PRECISION_START, _PRECISION_LIMITS = 3, -3, (-9, 4)  # in e-folds
-_CODE_MULTIPLE = 16  # rows of this many numbers are aligned for a GPU's loads
 _SOLVED_PER_PASS = {"cpu": 2**15, "cuda": 2**21}  # pixels along sides
 # Brightness and two colour differences, each in units of what neighbouring pixels differ by.
 _OPPONENT_COLOURS = ((5.8, 5.8, 5.8), (23.3, 0.0, -23.3), (13.3, -26.7, 13.3))
@@ -36,6 +38,7 @@ class BorderConfig(EncoderConfig):
     coarse_width: int = setting(64, "Channels that read it at lower resolution.", gt=0)
     blocks: int = setting(2, "Residual blocks.", ge=0)
     code: int = setting(6, "Numbers predicted per border pixel.", ge=3)
+    depth: int = setting(DEPTH, "Lines of pixels read behind each border. Thinner pieces are enlarged.", ge=2)
     longest_side: int = setting(64, "In px. Longer sides are scaled down to it.", ge=DEPTH)
     thumbnail: int | None = setting(
         None, "A second network reads each piece at this size: its content, and what carries over a wide gap.", ge=DEPTH
@@ -57,15 +60,23 @@ class _Block(nn.Module):
         return x + self.mix(F.silu(self.spread(x)))
 
 
-class BorderEncoder(Encoder):
+class SideEncoder(Encoder):
+    """Its features have codes for each side, and a quarter of each vector belongs to each side."""
+
+    def pair_term(self, backend: Backend) -> SeamPairs:
+        return SeamPairs(self.width, backend)
+
+
+class BorderEncoder(SideEncoder):
     width = 4 * SIDE_WIDTH
     calls_vary = True
+    replayable = ("_encode",)
 
     def __init__(self, config: BorderConfig) -> None:
         super().__init__()
         fine, coarse, self.code = config.fine_width, config.coarse_width, config.code
         self.gap = nn.Sequential(nn.Linear(GAP_STATISTICS, 32), nn.GELU(), nn.Linear(32, fine + coarse))
-        self.stem = nn.Conv2d(3 * DEPTH, fine, (1, 5), padding=(0, 2))
+        self.stem = nn.Conv2d(3 * config.depth, fine, (1, 5), padding=(0, 2))
         self.down = nn.Conv2d(fine, coarse, (1, 4), stride=(1, 2), padding=(0, 1))
         self.blocks = nn.Sequential(*(_Block(coarse, 1 + index % 2) for index in range(config.blocks)))
         self.up = nn.Linear(coarse, 2 * fine)
@@ -74,26 +85,27 @@ class BorderEncoder(Encoder):
         self.calibrate = nn.Linear(SIDE_WIDTH, 2)
         with torch.no_grad():
             self.codes.weight.mul_(0.1)  # start as a plain colour difference
-        self.longest_side, self.afar = config.longest_side, None
+        self.depth, self.longest_side, self.afar = config.depth, config.longest_side, None
         if config.thumbnail:
             self.afar = BorderEncoder(config.model_copy(update={"longest_side": config.thumbnail, "thumbnail": None}))
 
-    def forward(self, batch: SetBatch) -> Features:
+    def forward(self, batch: SetBatch) -> SideFeatures:
         near = self._sides(batch)
         if self.afar is None:
-            return Features(*near)
+            return SideFeatures(*near)
         # Codes side by side add their squared errors.
         vectors, query, key, gain, bias = zip(near, self.afar(batch), strict=True)
-        return Features(_mean(vectors), torch.cat(query, 2), torch.cat(key, 2), _mean(gain), _mean(bias))
+        return SideFeatures(_mean(vectors), torch.cat(query, 2), torch.cat(key, 2), _mean(gain), _mean(bias))
 
     def _sides(self, batch: SetBatch) -> list[Tensor]:
         passes, sides = [], []
-        for bucket in buckets(batch, self.longest_side):
+        for bucket in buckets(batch, self.depth, self.longest_side):
             with full_precision(batch.device):
                 gap = self.gap(gap_statistics(bucket))
             pixels = _SOLVED_PER_PASS.get(batch.device.type, _SOLVED_PER_PASS["cpu"])
             limit = len(gap) if torch.is_grad_enabled() else max(1, pixels // bucket.strips.pixels.shape[1])
-            passes += [self._encode(*part) for part in zip(bucket.strips.split(limit), gap.split(limit), strict=True)]
+            for strips, gaps in zip(bucket.strips.split(limit), gap.split(limit), strict=True):
+                passes.append([part[: len(gaps)] for part in self._encode(*_rounded(strips, gaps))])
             sides.append(bucket.sides)
         joined = [_joined(parts) for parts in zip(*passes, strict=True)]
         if (np.diff(order := np.concatenate(sides)) < 0).any():
@@ -119,8 +131,8 @@ class BorderEncoder(Encoder):
             query, key = self._query_and_key(codes, colours[:, :, 0], share, strips)
             return [summary, query, key, _FIT_SCALE * F.softplus(gain + _GAIN_OFFSET), _FIT_SCALE * (1 + bias)]
 
-    def _read(self, colours: Tensor, gap: Tensor, own: Tensor, ragged: bool) -> tuple[Tensor, Tensor]:
-        """Three codes for each pixel of the border, and features of the whole side. `own` marks what is not padding."""
+    def _read(self, colours: Tensor, gap: Tensor, is_pixel: Tensor, ragged: bool) -> tuple[Tensor, Tensor]:
+        """Three codes for each pixel of the border, and features of the whole side. Padding is no pixel."""
         slopes = colours[:, :, :-1] - colours[:, :, 1:]
         slopes = (_COLOUR_RANGE * slopes.abs()).log1p().copysign(slopes)
         # As one-row images with channels last, the layout in which convolutions are fastest.
@@ -128,7 +140,7 @@ class BorderEncoder(Encoder):
 
         def ended(x: Tensor) -> Tensor:
             """With zeros beyond each side's end, as its convolutions would see if it were alone."""
-            return x * own[:, None, None, :: own.shape[1] // x.shape[3]] if ragged else x
+            return x * is_pixel[:, None, None, :: is_pixel.shape[1] // x.shape[3]] if ragged else x
 
         fine = self.stem(ended(lines))
         fine_gap, coarse_gap = gap.to(fine.dtype)[:, :, None, None].split([fine.shape[1], self.down.out_channels], 1)
@@ -138,18 +150,22 @@ class BorderEncoder(Encoder):
             coarse = ended(block(coarse))
         fine, coarse = (x.permute(0, 2, 3, 1).flatten(1, 2) for x in (fine, coarse))
         codes = self.codes(F.silu(fine + self.up(coarse).view_as(fine))).float()
-        return codes, coarse.sum(1, dtype=torch.float32) / own[:, ::2].sum(1, keepdim=True)
+        return codes, coarse.sum(1, dtype=torch.float32) / is_pixel[:, ::2].sum(1, keepdim=True)
 
     def _query_and_key(self, codes: Tensor, border: Tensor, share: Tensor, strips: Strips) -> tuple[Tensor, Tensor]:
-        """sum(w (expected - shown)^2) = [sum(w expected^2), w, -2 w expected] . [1, shown^2, shown]"""
         shown, expected, log_precision = codes.chunk(3, 2)
         border = F.pad(border, (0, self.code - 3))
         shown, expected = strips.mirrored(border + shown).flatten(1), (border + expected).flatten(1)
         precision = (_PRECISION_GAIN * log_precision + _PRECISION_START).clamp(*_PRECISION_LIMITS).exp()
-        weight = (precision * (_USUAL_LENGTH * share)).flatten(1)
-        weighted, spare = weight * expected, shown.new_zeros(len(shown), -(1 + 2 * shown.shape[1]) % _CODE_MULTIPLE)
-        query = torch.cat([(weighted * expected).sum(1, keepdim=True), weight, -2 * weighted, spare], 1)
-        return query, torch.cat([shown.new_ones(len(shown), 1), shown.square(), shown, spare], 1)
+        return error_codes(expected, shown, (precision * (_USUAL_LENGTH * share)).flatten(1))
+
+
+def _rounded(strips: Strips, gap: Tensor) -> tuple[Strips, Tensor]:
+    """With the first sides again, up to a count that a GPU has met before."""
+    if (spare := bucketed(len(gap), gap.device, _COUNTS_PER_DOUBLING) - len(gap)) == 0:
+        return strips, gap
+    pixels, lengths, gap = (torch.cat([x, x[:spare]]) for x in (strips.pixels, strips.lengths, gap))
+    return Strips(pixels, lengths, strips.ragged), gap
 
 
 def _mean(both: tuple[Tensor, Tensor]) -> Tensor:

@@ -18,6 +18,17 @@ from posdiff_kernels.seam_scores import ERROR_FLOOR, IMPOSSIBLE
 from posdiff_kernels.tiling import seam_tile_table
 
 _BLOCK_PAIRS = 2**22
+_CODE_MULTIPLE = 16  # rows of this many numbers are aligned for a GPU's loads
+
+
+class SideFeatures(NamedTuple):
+    """Vectors, with their `SideCodes`. Flat, since ZeRO 3 sees only the top level of what a module returns."""
+
+    vectors: Tensor  # [total, width]: a quarter of the width for each side
+    query: Tensor
+    key: Tensor
+    gain: Tensor
+    bias: Tensor
 
 
 class SideCodes(NamedTuple):
@@ -38,6 +49,16 @@ class Candidates(NamedTuple):
     log_total: Tensor  # [sides]: log-sum-exp over all mates, kept or not
 
 
+def error_codes(expected: Tensor, shown: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The query and key of each row.
+
+    sum(w (expected - shown)^2) = [sum(w expected^2), w, -2 w expected] . [1, shown^2, shown]
+    """
+    weighted, spare = weight * expected, shown.new_zeros(len(shown), -(1 + 2 * shown.shape[1]) % _CODE_MULTIPLE)
+    query = torch.cat([(weighted * expected).sum(1, keepdim=True), weight, -2 * weighted, spare], 1)
+    return query, torch.cat([shown.new_ones(len(shown), 1), shown.square(), shown, spare], 1)
+
+
 def fit(error: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     """One side's half of a seam's logit, from the squared error of what it expected there."""
     return bias - gain * (error.clamp(min=0) + ERROR_FLOOR).log()
@@ -47,11 +68,13 @@ def seam_candidates(
     codes: SideCodes, packing: Packing, rotations: Sequence[bool], keep: int, backend: Backend
 ) -> Candidates:
     """`rotations` says of each set whether its pieces may turn."""
-    if uses_triton(backend, packing.device, _trial, keep):
+    if uses_triton(backend, packing.device, _self_test, keep):
         from posdiff_kernels.candidates import candidates
 
         query, key, gain, bias = (part.flatten(0, 1) for part in codes)
-        return Candidates(*candidates(query, key, gain, bias, packing.table(seam_tile_table, tuple(rotations)), keep))
+        tiles = packing.table(seam_tile_table, tuple(rotations))
+        most_mates = max(size * (4 if turns else 1) for size, turns in zip(packing.sizes, rotations, strict=True))
+        return Candidates(*candidates(query, key, gain, bias, tiles, keep, most_mates))
     found, start = [], 0
     for (size, rotation), same in groupby(zip(packing.sizes, rotations, strict=True)):
         count = len(list(same))
@@ -63,7 +86,7 @@ def seam_candidates(
     return Candidates(*(torch.cat(parts) for parts in zip(*found, strict=True)))
 
 
-def _trial(backend: Backend, device: torch.device, keep: int) -> list[Tensor]:
+def _self_test(backend: Backend, device: torch.device, keep: int) -> list[Tensor]:
     packing, generator = Packing((3, 18, 20), device), torch.Generator().manual_seed(0)
     # Sixteenths multiply exactly even in TF32, so rounding cannot change which mates are kept.
     query, key = torch.randint(16, (2, packing.total, 4, 48), generator=generator) / 16
@@ -76,18 +99,18 @@ def _trial(backend: Backend, device: torch.device, keep: int) -> list[Tensor]:
 def _run_candidates(codes: SideCodes, sides: Tensor, rotation: bool, keep: int) -> Candidates:
     """Works on [sets, groups, sides]: one group of all sides, or one per direction with its opposite."""
 
-    def as_own(x: Tensor) -> Tensor:
+    def as_side(x: Tensor) -> Tensor:
         return x.flatten(1, 2)[:, None] if rotation else x.transpose(1, 2)
 
     def as_mate(x: Tensor) -> Tensor:
-        return as_own(x) if rotation else as_own(x).roll(2, 1)
+        return as_side(x) if rotation else as_side(x).roll(2, 1)
 
-    own, mate = (SideCodes(*(arrange(part).contiguous() for part in codes)) for arrange in (as_own, as_mate))
-    own_ids, mate_ids = as_own(sides), as_mate(sides)[:, :, None]
+    first_side, mate = (SideCodes(*(arrange(part).contiguous() for part in codes)) for arrange in (as_side, as_mate))
+    side_ids, mate_ids = as_side(sides), as_mate(sides)[:, :, None]
     blocks = []
     rows_per_block = max(1, _BLOCK_PAIRS // sides.numel())
-    for first in range(0, own_ids.shape[2], rows_per_block):
-        query, key, gain, bias, ids = (x[:, :, first : first + rows_per_block] for x in (*own, own_ids))
+    for first in range(0, side_ids.shape[2], rows_per_block):
+        query, key, gain, bias, ids = (x[:, :, first : first + rows_per_block] for x in (*first_side, side_ids))
         logits = fit(query @ mate.key.mT, gain[..., None], bias[..., None])
         logits = logits + fit(key @ mate.query.mT, mate.gain[:, :, None], mate.bias[:, :, None])
         logits = logits.masked_fill(ids[..., None] // 4 == mate_ids // 4, IMPOSSIBLE)

@@ -20,12 +20,12 @@ SOLVES = 3
 LEAST_LOG_CHANCE = -20.0
 _PIN_STIFFNESS = 1e4
 _SINKHORN_ROUNDS = 3
-_KNOB_RANGE = 5.0  # a knob stays within this many e-folds of where it starts
+_SETTING_RANGE = 5.0  # a setting stays within this many e-folds of where it starts
 _LEAST_VARIANCE = 0.5  # cells squared, of the offset between two neighbours in x_t
 
 
-class Knobs(NamedTuple):
-    """The learned settings of one solve, each [pieces, 1, 1]. `Layout` has the formulas that they appear in."""
+class SpringSettings(NamedTuple):
+    """The learned settings of one solve, each [pieces, 1, 1]. `SpringLayout` has the formulas that they appear in."""
 
     distrust: Tensor
     tolerance: Tensor
@@ -37,20 +37,22 @@ class Knobs(NamedTuple):
     slack: Tensor
 
 
-# knob = floor + scale * exp(what the network says). Each solve forgives less misfit than the one before.
-_KNOB_FLOORS = (0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0)
-_KNOB_SCALES = tuple(
+# setting = floor + scale * exp(what the network says). Each solve forgives less misfit than the one before.
+_SETTING_FLOORS = (0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0)
+_SETTING_SCALES = tuple(
     (math.e, math.exp(2 - solve), math.e, 10.0, math.e, 1 / math.e, 1.0, math.exp(1 + solve)) for solve in range(SOLVES)
 )
 
 
-def knobs_from(outputs: Tensor) -> list[Knobs]:
-    """One for each solve, from [pieces, SOLVES * knobs]."""
-    factors = outputs.clamp(-_KNOB_RANGE, _KNOB_RANGE).exp().view(len(outputs), SOLVES, -1)
-    values = torch.addcmul(constant(_KNOB_FLOORS, outputs.device), constant(_KNOB_SCALES, outputs.device), factors)
+def spring_settings(outputs: Tensor) -> list[SpringSettings]:
+    """One for each solve, from [pieces, SOLVES * settings]."""
+    factors = outputs.clamp(-_SETTING_RANGE, _SETTING_RANGE).exp().view(len(outputs), SOLVES, -1)
+    values = torch.addcmul(
+        constant(_SETTING_FLOORS, outputs.device), constant(_SETTING_SCALES, outputs.device), factors
+    )
     columns = values.view(len(outputs), -1, 1, 1).unbind(1)
-    count = len(Knobs._fields)
-    return [Knobs(*columns[first : first + count]) for first in range(0, len(columns), count)]
+    count = len(SpringSettings._fields)
+    return [SpringSettings(*columns[first : first + count]) for first in range(0, len(columns), count)]
 
 
 class Ties(NamedTuple):
@@ -63,7 +65,7 @@ class Ties(NamedTuple):
         return Ties(self.pull + stiffness, torch.addcmul(self.load, stiffness, point))
 
 
-class Layout:
+class SpringLayout:
     """Holds all that no timestep changes."""
 
     def __init__(self, batch: SetBatch, likely: Probabilities, directions: Tensor, backend: Backend) -> None:
@@ -86,38 +88,38 @@ class Layout:
         pull, load, self.centring = packing.tensor(tables)
         self.pins = Ties(pull, load)
 
-    def drafts(self, seen: Tensor, variance: Tensor, anchors: Ties, all_knobs: list[Knobs]) -> list[Tensor]:
+    def drafts(self, seen: Tensor, variance: Tensor, anchors: Ties, all_knobs: list[SpringSettings]) -> list[Tensor]:
         """Ever better layouts, given that x_t shows each piece at `seen`, with this variance."""
         # logit -= sum over axes of misfit(seen) / (4 variance + least variance)
         gated = self.logits - (self._misfit(seen) / (4 * variance + _LEAST_VARIANCE)[:, None, None]).sum(3)
         layouts, matching, off = [seen], self.likely.stages[-1], None
-        for knobs in all_knobs:
+        for settings in all_knobs:
             if len(layouts) > 1:
                 off = self._misfit(layouts[-1].detach()).sum(3)
-            matching = self._rematched(gated, off, knobs, matching)
-            ties = self._with_frame(anchors.plus(knobs.trust[:, 0] / variance, seen), matching, knobs)
-            layouts.append(self._centred(self._settled(self._stiffness(matching, off, knobs), ties, layouts[-1])))
+            matching = self._rematched(gated, off, settings, matching)
+            ties = self._with_frame(anchors.plus(settings.trust[:, 0] / variance, seen), matching, settings)
+            layouts.append(self._centred(self._settled(self._stiffness(matching, off, settings), ties, layouts[-1])))
         return layouts[1:]
 
     def _misfit(self, layout: Tensor) -> Tensor:
         """(mate's place - own place - step)^2, for each seam and axis."""
         return (take(layout, self.others) - (layout[:, None] + self.step)[:, :, None]).square()
 
-    def _rematched(self, logits: Tensor, off: Tensor | None, knobs: Knobs, before: Matching) -> Matching:
+    def _rematched(self, logits: Tensor, off: Tensor | None, settings: SpringSettings, before: Matching) -> Matching:
         """logit -= distrust log(1 + off / tolerance), where `off` is a seam's misfit in the last layout."""
         if off is not None:
-            logits = torch.addcmul(logits, knobs.distrust, torch.log1p(off / knobs.tolerance), value=-1)
+            logits = torch.addcmul(logits, settings.distrust, torch.log1p(off / settings.tolerance), value=-1)
         problem = (logits.flatten(0, 1), self.likely.mates, self.likely.log_open, self.packing, self.backend)
         return symmetric_sinkhorn(*problem, rounds=_SINKHORN_ROUNDS, start=before.log_scale)
 
-    def _stiffness(self, matching: Matching, off: Tensor | None, knobs: Knobs) -> Tensor:
+    def _stiffness(self, matching: Matching, off: Tensor | None, settings: SpringSettings) -> Tensor:
         """stiffness chance^sharpness / (1 + slack off)"""
-        springs = _sharpened(matching.log_mate.view_as(self.others), knobs.sharpness) * knobs.stiffness
-        return springs if off is None else springs / (1 + knobs.slack * off)
+        springs = _sharpened(matching.log_mate.view_as(self.others), settings.sharpness) * settings.stiffness
+        return springs if off is None else springs / (1 + settings.slack * off)
 
-    def _with_frame(self, ties: Ties, matching: Matching, knobs: Knobs) -> Ties:
+    def _with_frame(self, ties: Ties, matching: Matching, settings: SpringSettings) -> Ties:
         """A side is tied to the edge that it faces by frame_stiffness chance(open)^frame_sharpness."""
-        frame = _sharpened(matching.log_open.view(-1, 4, 1), knobs.frame_sharpness) * knobs.frame_stiffness
+        frame = _sharpened(matching.log_open.view(-1, 4, 1), settings.frame_sharpness) * settings.frame_stiffness
         return Ties(ties.pull + (frame * self.across).sum(1), ties.load + (frame * self.edge).sum(1))
 
     def _settled(self, stiffness: Tensor, ties: Ties, start: Tensor) -> Tensor:

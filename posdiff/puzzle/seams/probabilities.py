@@ -37,6 +37,11 @@ def seam_probabilities(candidates: Candidates, batch: SetBatch, loops: Tensor, b
     return Probabilities(mates, logits, log_open, stages)
 
 
+def tempered(first_stage: Tensor, last_stage: Tensor) -> Tensor:
+    """Log chances to judge boards by. The last stage alone has counted loops twice over, and is too sure of itself."""
+    return (2 * first_stage + last_stage) / 3
+
+
 def log_open_sides(batch: SetBatch) -> Tensor:
     """[sets]: the log of how many sides have no mate, if holes fall at random."""
     counts = []

@@ -14,7 +14,7 @@ def take(per_side: Tensor, sides: Tensor) -> Tensor:
     return per_side.index_select(0, sides.flatten()).view(*sides.shape, *per_side.shape[1:])
 
 
-def turn(sides: Tensor, quarters: int) -> Tensor:
+def turn(sides: Tensor, quarters: Tensor | int) -> Tensor:
     """The side so many places clockwise on the same piece."""
     return (sides & ~3) | ((sides + quarters) & 3)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from posdiff.core.backend import Backend
-from posdiff.nn.ops.backends import TRIAL_SIZES, uses_triton, with_gradients
+from posdiff.nn.ops.backends import SELF_TEST_SIZES, uses_triton, with_gradients
 from posdiff.nn.ragged import Packing
 from posdiff_kernels.seam_scores import LOGIT_LIMIT, SCALE_LIMIT
 
@@ -27,10 +27,10 @@ def symmetric_sinkhorn(
     start: Tensor | None = None,
 ) -> Matching:
     """With a dustbin for each set that takes exp(log_open) sides."""
-    if uses_triton(backend, logits.device, _trial, logits.shape[1]):
+    if uses_triton(backend, logits.device, _self_test, logits.shape[1]):
         from posdiff_kernels.sinkhorn import sinkhorn
 
-        return Matching(*sinkhorn(logits, mates, log_open, packing.bounds, rounds, start))
+        return Matching(*sinkhorn(logits, mates, log_open, packing.bounds, max(packing.sizes), rounds, start))
     logits = logits.clamp(max=LOGIT_LIMIT)
     scale = -logits.logsumexp(1).clamp(min=-LOGIT_LIMIT) / 2 if start is None else start
     for _ in range(rounds):
@@ -42,8 +42,8 @@ def symmetric_sinkhorn(
     return Matching(weights - total[:, None], dustbin - total, scale)
 
 
-def _trial(backend: Backend, device: torch.device, keep: int) -> list[Tensor]:
-    packing, generator = Packing(TRIAL_SIZES, device), torch.Generator().manual_seed(0)
+def _self_test(backend: Backend, device: torch.device, keep: int) -> list[Tensor]:
+    packing, generator = Packing(SELF_TEST_SIZES, device), torch.Generator().manual_seed(0)
     spans = zip(packing.offsets, packing.sizes, strict=False)
     mates = torch.cat([4 * first + torch.randint(4 * n, (4 * n, keep), generator=generator) for first, n in spans])
     logits = (3 * torch.randn(mates.shape, generator=generator)).to(device).requires_grad_()

@@ -54,8 +54,8 @@ class Springs:
         packings = [Packing(sizes, self.packing.device) for sizes in groups]
         columns = (self.others - self.packing.start_of[:, None]).split([group.total for group in packings])
         return [
-            (group, own.add(group.padded_rows[:, None], alpha=max(group.sizes)).flatten())
-            for group, own in zip(packings, columns, strict=True)
+            (group, of_group.add(group.padded_rows[:, None], alpha=max(group.sizes)).flatten())
+            for group, of_group in zip(packings, columns, strict=True)
         ]
 
 
@@ -94,9 +94,9 @@ def _factorised(group: tuple[Packing, Tensor], stiffness: Tensor, pull: Tensor) 
 
 def _iterative(others: Tensor, stiffness: Tensor, pull: Tensor, packing: Packing) -> Solve:
     """Conjugate gradients, preconditioned by the diagonal."""
-    own, place = (stiffness > _SLACK).nonzero().unbind(1)  # nearly all springs are slack
-    rows, cols = torch.cat([own, others[own, place]]), torch.cat([others[own, place], own])
-    links = stiffness[own, place].repeat(2)
+    piece, place = (stiffness > _SLACK).nonzero().unbind(1)  # nearly all springs are slack
+    rows, cols = torch.cat([piece, others[piece, place]]), torch.cat([others[piece, place], piece])
+    links = stiffness[piece, place].repeat(2)
     diagonal = pull + pull.new_zeros(len(pull)).index_add_(0, rows, links)[:, None]
     per_look = 1 if pull.is_cpu else _ITERATIONS_PER_LOOK
 

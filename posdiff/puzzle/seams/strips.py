@@ -11,11 +11,13 @@ from torch import Tensor
 
 from posdiff.core.sets import Ints
 from posdiff.nn.batch import SetBatch
+from posdiff.nn.hardware import bucketed
 from posdiff.nn.ragged import to_device
 from posdiff.puzzle.pieces import widened
 
-DEPTH = 8  # lines of pixels read behind each border
+DEPTH = 8  # lines of pixels read behind each border, by default
 GAP_STATISTICS = 7
+_LENGTHS_PER_DOUBLING = 2
 _GAP_PROBES = 1024
 _GAP_DEPTHS = (1, 2, 4)
 _LEAST_DIFFERENCE = 0.004  # about one level of 255
@@ -25,9 +27,9 @@ _MID_GREY = 0.45
 class Strips(NamedTuple):
     """Strips run clockwise along their piece. One that is shorter than the rest repeats its last pixels."""
 
-    pixels: Tensor  # [sides, an even length, DEPTH, 3], from the border inwards
+    pixels: Tensor  # [sides, an even length, depth, 3], from the border inwards
     lengths: Tensor  # [sides, 1]
-    ragged: bool  # whether lengths differ
+    ragged: bool  # whether any is shorter than that
 
     def positions(self) -> Tensor:
         return torch.arange(self.pixels.shape[1], device=self.pixels.device)
@@ -50,9 +52,9 @@ class Bucket(NamedTuple):
     families: list[Ints]  # rows of `strips` that may meet each other: a puzzle's, or half of them if it is oblong
 
 
-def buckets(batch: SetBatch, longest_side: int) -> Iterator[Bucket]:
+def buckets(batch: SetBatch, depth: int, longest_side: int) -> Iterator[Bucket]:
     """A GPU is short of launches, so it gets one padded bucket. A CPU is short of arithmetic: one for each length."""
-    puzzles = [_scaled_down(widened(np.asarray(one.elements), DEPTH), longest_side) for one in batch.sets]
+    puzzles = [_scaled_down(widened(np.asarray(one.elements), depth), longest_side) for one in batch.sets]
     pixels = to_device(np.concatenate([pieces.reshape(-1, 3) for pieces in puzzles]), batch.device)
     walks = _walks([pieces.shape[:3] for pieces in puzzles])
     lengths = walks[:, 3]
@@ -60,8 +62,8 @@ def buckets(batch: SetBatch, longest_side: int) -> Iterator[Bucket]:
     keys = lengths if batch.device.type == "cpu" else np.zeros_like(lengths)
     for key in np.unique(keys):
         sides = np.flatnonzero(keys == key)
-        families = [np.flatnonzero(family[sides] == own) for own in np.unique(family[sides])]
-        yield Bucket(sides, _cut(pixels, walks[sides]), families)
+        families = [np.flatnonzero(family[sides] == number) for number in np.unique(family[sides])]
+        yield Bucket(sides, _cut(pixels, walks[sides], depth), families)
 
 
 def _scaled_down(pieces: NDArray[Any], longest_side: int) -> NDArray[Any]:
@@ -81,21 +83,22 @@ def _walks(shapes: Sequence[tuple[int, ...]]) -> NDArray[np.int32]:
         area = height * width
         right, down = (width - 1, width, -1, height), (area - 1, -1, -width, width)
         left, up = (area - width, -width, 1, height), (0, 1, width, width)
-        own = np.tile([right, down, left, up], (count, 1, 1))
-        own[:, :, 0] += start + area * np.arange(count)[:, None]
-        walks.append(own.reshape(-1, 4))
+        walk = np.tile([right, down, left, up], (count, 1, 1))
+        walk[:, :, 0] += start + area * np.arange(count)[:, None]
+        walks.append(walk.reshape(-1, 4))
         start += count * area
     return np.concatenate(walks, dtype=np.int32)
 
 
-def _cut(pixels: Tensor, walks: NDArray[np.int32]) -> Strips:
+def _cut(pixels: Tensor, walks: NDArray[np.int32], depth: int) -> Strips:
     shortest, longest = int(walks[:, 3].min()), int(walks[:, 3].max())
+    even = 2 * bucketed(-(-longest // 2), pixels.device, _LENGTHS_PER_DOUBLING)
     first, along, inwards, lengths = to_device(walks, pixels.device).split(1, 1)
-    counted = torch.arange(max(longest + longest % 2, DEPTH), dtype=torch.int32, device=pixels.device)
-    border = first + along * counted[: longest + longest % 2].minimum(lengths - 1)
-    at = border[:, :, None] + (inwards * counted[:DEPTH])[:, None]
+    counted = torch.arange(max(even, depth), dtype=torch.int32, device=pixels.device)
+    border = first + along * counted[:even].minimum(lengths - 1)
+    at = border[:, :, None] + (inwards * counted[:depth])[:, None]
     strips = pixels.index_select(0, at.flatten()).view(*at.shape, 3)
-    return Strips(strips.div(255).sub_(_MID_GREY), lengths, shortest < longest)
+    return Strips(strips.div(255).sub_(_MID_GREY), lengths, shortest + shortest % 2 < even)
 
 
 def gap_statistics(bucket: Bucket) -> Tensor:
@@ -117,7 +120,8 @@ def gap_statistics(bucket: Bucket) -> Tensor:
 
     real = (strips.positions() < strips.lengths)[..., None]
     border = strips.pixels[:, :, 0]
-    lines = torch.stack([border, *(strips.pixels[:, :, depth] for depth in _GAP_DEPTHS)], 1) * real[:, None]
+    deeper = (strips.pixels[:, :, min(depth, strips.pixels.shape[2] - 1)] for depth in _GAP_DEPTHS)
+    lines = torch.stack([border, *deeper], 1) * real[:, None]
     probes = _by_family(lines.flatten(2), probed)
     mates = _by_family((strips.mirrored(border) * real).flatten(1), bucket.families)
     floor = _LEAST_DIFFERENCE * _by_family(3 * strips.lengths, [family[:1] for family in probed]).sqrt()

@@ -19,11 +19,11 @@ def estimate_turns(batch: SetBatch, likely: Probabilities, log_facing: Tensor) -
     for one, start in zip(batch.sets, batch.packing.offsets, strict=False):
         if one.rotation:
             sides = slice(4 * start, 4 * (start + len(one)))
-            own = agree_on_turns(mates := all_mates[sides] - 4 * start, log_mate[sides])
-            own -= own % one.possible_turns.step
-            pinned = [turn - own[piece] for piece, (_, turn) in one.pins.items() if turn != ANY_TURN]
-            choices = pinned or _fitting_the_frame(one, own, mates, log_mate[sides], logits[sides])
-            turns[start : start + len(one)] = (own + most_upright(own, all_log_facing[sides], choices)) % 4
+            agreed = agree_on_turns(mates := all_mates[sides] - 4 * start, log_mate[sides])
+            agreed -= agreed % one.possible_turns.step
+            pinned = [turn - agreed[piece] for piece, (_, turn) in one.pins.items() if turn != ANY_TURN]
+            choices = pinned or _fitting_the_frame(one, agreed, mates, log_mate[sides], logits[sides])
+            turns[start : start + len(one)] = (agreed + most_upright(agreed, all_log_facing[sides], choices)) % 4
     return batch.packing.tensor(turns)
 
 

@@ -1,13 +1,14 @@
 """Where the pieces lie in a user's picture: from what they said, and what can be seen."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
-from posdiff.puzzle.detect import CutFinder
-from posdiff.puzzle.gutters import TOLERANCES, Box, between_gutters, inside_margins
+from posdiff.puzzle.capture.detect import CutFinder
+from posdiff.puzzle.capture.gutters import TOLERANCES, Box, between_gutters, inside_margins
 from posdiff.puzzle.pieces import Pixels
 
 
@@ -16,6 +17,7 @@ class Hints(NamedTuple):
     piece: Size | None = None
     gap: int | None = None  # px between pieces
     crop: tuple[int, ...] | None = None  # px of margin: top, right, bottom, left
+    corners: tuple[float, ...] | None = None  # x and y of a tilted board's, clockwise from the top left
 
 
 class Cuts(NamedTuple):
@@ -44,9 +46,10 @@ def find_cuts(pixels: Pixels, hints: Hints) -> tuple[Cuts, Cuts]:
         raise InputError(f"--crop leaves nothing of an image {height} px high and {width} px wide")
     whole = slice(top, height - bottom), slice(left, width - right)
     boxes = [whole if hints.crop else inside_margins(pixels, tolerance) for tolerance in TOLERANCES]
-    lined = (_by_gutters(pixels, *pair) for pair in zip(boxes, TOLERANCES, strict=True) if hints.gap != 0)
-    if agreeing := [cuts for cuts in lined if cuts and _agrees(cuts, hints)]:
-        return max(agreeing, key=_merit)
+    if lined := [
+        cuts for box, one in zip(boxes, TOLERANCES, strict=True) if (cuts := by_gutters(pixels, box, hints, [one]))
+    ]:
+        return max(lined, key=_merit)
     inner = [box for at, box in enumerate(boxes) if box != whole and box not in boxes[:at]]
     if hints.grid or hints.piece:
         return _as_told(pixels, whole, inner, hints)
@@ -59,20 +62,20 @@ def find_cuts(pixels: Pixels, hints: Hints) -> tuple[Cuts, Cuts]:
 
 
 def grid_of(cuts: tuple[Cuts, Cuts]) -> Grid:
-    return Grid(*(len(own.pieces) for own in cuts))
+    return Grid(*(len(axis.pieces) for axis in cuts))
 
 
 def piece_of(cuts: tuple[Cuts, Cuts]) -> Size:
-    return Size(*(len(own.pieces[0]) for own in cuts))
+    return Size(*(len(axis.pieces[0]) for axis in cuts))
 
 
 def _merit(cuts: tuple[Cuts, Cuts]) -> tuple[int, int]:
     """Cuts along both axes, and then no remainder."""
-    return sum(count > 1 for count in grid_of(cuts)), -sum(bool(own.remainder) for own in cuts)
+    return sum(count > 1 for count in grid_of(cuts)), -sum(bool(axis.remainder) for axis in cuts)
 
 
 def _agrees(cuts: tuple[Cuts, Cuts], hints: Hints) -> bool:
-    seen = grid_of(cuts), piece_of(cuts), max(own.gap for own in cuts)
+    seen = grid_of(cuts), piece_of(cuts), max(axis.gap for axis in cuts)
     return all(told in (None, found) for told, found in zip(hints, seen, strict=False))
 
 
@@ -80,17 +83,24 @@ def _both_ways(pixels: Pixels, box: Box) -> tuple[Pixels, Pixels]:
     return pixels[box], pixels[box].swapaxes(0, 1)
 
 
+def by_gutters(
+    pixels: Pixels, box: Box, hints: Hints, tolerances: Sequence[int] = TOLERANCES
+) -> tuple[Cuts, Cuts] | None:
+    lined = (_by_gutters(pixels, box, tolerance) for tolerance in tolerances if hints.gap != 0)
+    return next((cuts for cuts in lined if cuts and _agrees(cuts, hints)), None)
+
+
 def _by_gutters(pixels: Pixels, box: Box, tolerance: int) -> tuple[Cuts, Cuts] | None:
     views = _both_ways(pixels, box)
     parted = [between_gutters(lines, tolerance) for lines in views]
     # Lines that run only one way, across cuts that have none, are the picture's own: it is ruled paper, or a table.
     if not any(parted) or any(
-        not own and _any_length(CutFinder(lines)) for own, lines in zip(parted, views, strict=True)
+        not parts and _any_length(CutFinder(lines)) for parts, lines in zip(parted, views, strict=True)
     ):
         return None
     down, across = (
-        Cuts([range(span.start + part.start, span.start + part.stop) for part in own or [range(len(lines))]])
-        for span, own, lines in zip(box, parted, views, strict=True)
+        Cuts([range(span.start + part.start, span.start + part.stop) for part in parts or [range(len(lines))]])
+        for span, parts, lines in zip(box, parted, views, strict=True)
     )
     return down, across
 

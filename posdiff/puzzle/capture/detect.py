@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from posdiff.core.grid import Grid, Size
-from posdiff.core.limits import MIN_PIECE_SIDE
+from posdiff.core.limits import MIN_FOUND_SIDE
 from posdiff.core.sets import Floats
 from posdiff.puzzle.pieces import Pixels
 
@@ -59,7 +58,7 @@ class CutFinder:
 
         Others need a clearer sign; and so do all, if `wary`.
         """
-        lengths = sorted(length for length in choices if MIN_PIECE_SIDE <= length <= self.length // 2)
+        lengths = sorted(length for length in choices if MIN_FOUND_SIDE <= length <= self.length // 2)
         if not lengths:
             return None
         exact, likeness = [length for length in lengths if self.length % length == 0], self.likeness
@@ -81,12 +80,12 @@ class CutFinder:
 
     def strip_width(self, across: "CutFinder") -> int | None:
         """Of strips that are too thin for a jump to stand out from the lines beside it."""
-        if min(self.length, across.length) < 2 * MIN_PIECE_SIDE:
+        if min(self.length, across.length) < 2 * MIN_FOUND_SIDE:
             return None
         likeness, usual = self.likeness, _median(across.likeness)
         if usual > _LEAST_LIKENESS and max(_median(likeness[::2]), _median(likeness[1::2])) < _UNRELATED * usual:
             return 1
-        return next((width for width in range(2, MIN_PIECE_SIDE) if _all_unlike(likeness, width)), None)
+        return next((width for width in range(2, MIN_FOUND_SIDE) if _all_unlike(likeness, width)), None)
 
 
 def _median(values: Floats) -> float:
@@ -118,11 +117,3 @@ def _share_unlike(likeness: Floats, length: int, bound: float) -> float:
 def _all_unlike(likeness: Floats, length: int) -> bool:
     """Print is mostly blank, so its cuts hardly jump; but letters break off there."""
     return _share_unlike(likeness, length, _UNLIKE) >= _SHARE_OF_CUTS
-
-
-def plausible_grids(count: int, piece: Size) -> list[Grid]:
-    """The full grids that give a picture at most three times as long as it is wide."""
-    full = [Grid(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
-    if min(piece) < MIN_PIECE_SIDE <= max(piece):
-        return [full[0] if piece.height > piece.width else full[-1]]
-    return [grid for grid in full if 1 / 3 <= grid.rows * piece.height / (grid.cols * piece.width) <= 3]

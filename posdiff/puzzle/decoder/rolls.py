@@ -17,7 +17,9 @@ def line_strengths(given: ElementSet, slots: Ints, turns: Ints, mates: Ints, log
     board[slots] = np.arange(len(slots))
     lines = board.reshape(given.grid) if down else board.reshape(given.grid).T
     beyond = np.roll(lines, -1, 0)
-    sides, wanted = (4 * own + (turns[own] + facing) % 4 for own, facing in ((lines, down), (beyond, down + 2)))
+    sides, wanted = (
+        4 * pieces + (turns[pieces] + facing) % 4 for pieces, facing in ((lines, down), (beyond, down + 2))
+    )
     least = np.where(logits > IMPOSSIBLE, logits, logits.max(1, keepdims=True)).min(1)  # stands for those not listed
     scores = np.where(mates[sides] == wanted[..., None], logits[sides], -np.inf).max(2).clip(min=least[sides])
     # Two blank borders match perfectly and prove nothing: they count as a side's best wrong mate usually does.

@@ -6,14 +6,17 @@ The large rigid blocks are the pictures, and the other pieces fill their holes.
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
-from posdiff.core.sets import ElementSet, Floats, Ints, Pictures, Share
-from posdiff.puzzle.detect import plausible_grids
+from posdiff.core.sets import HeapPart, Ints, Pictures
+from posdiff.puzzle.pieces import plausible_grids
 from posdiff.puzzle.seams.blocks import NEUTRAL, STEPS, Block, Evidence, coordinates, extent, rigid_blocks, trimmed
+from posdiff.puzzle.seams.evidence import SeamEvidence
 
 _LEAST_PICTURE = 4  # pieces
+_WEAK_SEAM = 0.1  # a quantile
 _STRAYS = 0.03  # the share of the heap that may lack a place in any frame
 
 
@@ -31,8 +34,8 @@ def _chosen(blocks: list[Block], count: int, pictures: Pictures) -> list[Block]:
     chosen = [trimmed(blocks[0])]
     for block in map(trimmed, blocks[1:]):
         is_whole = min(extent(block)) > 2 and len(block) == extent(block).cells
-        spare = sum(extent(own).cells - len(own) for own in chosen)
-        lacking = count - sum(extent(own).cells for own in chosen)
+        spare = sum(extent(taken).cells - len(taken) for taken in chosen)
+        lacking = count - sum(extent(taken).cells for taken in chosen)
         if len(block) >= _LEAST_PICTURE and (lacking > _STRAYS * count or (is_whole and spare < len(block))):
             chosen.append(block)
     return chosen
@@ -68,6 +71,17 @@ def _with_the_rest(blocks: list[Block], count: int, evidence: Evidence) -> Ints:
     return picture.clip(min=0)
 
 
+def _strays(blocks: list[Block], seams: SeamEvidence) -> NDArray[np.bool_]:
+    """The pieces left when every frame is full, and that fit none of its pieces as well as a weak seam does."""
+    is_placed = np.isin(np.arange(len(seams.given)), [piece for block in blocks for piece in block.values()])
+    if any(len(block) < max(extent(block).cells, _LEAST_PICTURE) for block in blocks) or is_placed.mean() <= 1 / 2:
+        return np.zeros_like(is_placed)
+    best = np.where(is_placed[seams.mates // 4], seams.logits, -np.inf).max(1)
+    is_joined = (seams.log_mate.max(1) > NEUTRAL / 4) & np.repeat(is_placed, 4)
+    fits_none = ~is_placed & (best.reshape(-1, 4).max(1) < np.quantile(best[is_joined], _WEAK_SEAM))
+    return fits_none if (fits_none | is_placed).all() else np.zeros_like(is_placed)
+
+
 def _grids(frame: Grid, sure: int, count: int, piece: Size) -> list[Grid | None]:
     """To try for `count` pieces, of which `sure` were joined by their seams."""
     full = plausible_grids(count, piece)
@@ -79,21 +93,22 @@ def _grids(frame: Grid, sure: int, count: int, piece: Size) -> list[Grid | None]
     return [*dict.fromkeys([*full, Grid(taller, frame.cols), Grid(frame.rows, wider)])]
 
 
-def sort_out(
-    heap: ElementSet, pictures: Pictures, turns: Ints, mates: Ints, log_mate: Floats, logits: Floats
-) -> list[Share]:
-    evidence, count = Evidence(turns, mates, log_mate, logits), len(heap)
+def sort_out(seams: SeamEvidence, pictures: Pictures) -> list[HeapPart]:
+    heap, count = seams.given, len(seams.given)
+    evidence = Evidence(seams.turns, seams.mates, seams.log_mate, seams.loop_logits)
     blocks = _chosen(rigid_blocks(count, evidence), count, pictures)
     sure = list(map(len, blocks))
     if sure == [1]:
-        return [Share(np.arange(count), [None])]
+        return [HeapPart(np.arange(count), [None])]
     picture, piece = np.zeros(count, np.int64), Size(*heap.elements[0].shape[:2])
+    is_stray = _strays(blocks, seams)
     if len(blocks) > 1:
         _fill_holes(blocks, set(range(count)).difference(*(block.values() for block in blocks)), evidence)
         picture = _with_the_rest(blocks, count, evidence)
+    picture[is_stray] = -1
     members = [np.flatnonzero(picture == number) for number in range(len(blocks))]
-    shares = [
-        Share(own, _grids(extent(block), joined, len(own), piece))
-        for block, joined, own in zip(blocks, sure, members, strict=True)
+    parts = [
+        HeapPart(pieces, _grids(extent(block), joined, len(pieces), piece))
+        for block, joined, pieces in zip(blocks, sure, members, strict=True)
     ]
-    return sorted(shares, key=lambda share: -len(share.members))
+    return sorted(parts, key=lambda part: -len(part.members))

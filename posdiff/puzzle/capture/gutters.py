@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from posdiff.core.limits import MIN_PIECE_SIDE
+from posdiff.core.limits import MIN_FOUND_SIDE
 from posdiff.core.sets import Floats
-from posdiff.puzzle.detect import sampled
+from posdiff.puzzle.capture.detect import sampled
 from posdiff.puzzle.pieces import Pixels
 
 Box = tuple[slice, slice]
@@ -20,7 +20,10 @@ _BORDERS = 3  # one inside another
 def _has_colour(pixels: Pixels, colour: Floats, tolerance: int) -> NDArray[np.bool_]:
     low, high = (np.clip(colour + change, 0, 255).astype(np.uint8) for change in (-tolerance, tolerance))
     return np.logical_and.reduce(
-        [(own >= least) & (own <= most) for own, least, most in zip(np.moveaxis(pixels, -1, 0), low, high, strict=True)]
+        [
+            (channel >= least) & (channel <= most)
+            for channel, least, most in zip(np.moveaxis(pixels, -1, 0), low, high, strict=True)
+        ]
     )
 
 
@@ -39,7 +42,7 @@ def _inside_one_border(pixels: Pixels, tolerance: int) -> Box | None:
             continue
         plain = _has_colour(pixels, colour, tolerance)
         rows, cols = (np.flatnonzero(plain.mean(axis) < _PLAIN) for axis in (1, 0))
-        if min(len(rows), len(cols)) < MIN_PIECE_SIDE:
+        if min(len(rows), len(cols)) < MIN_FOUND_SIDE:
             continue
         inner = plain[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
         top, bottom, left, right = (
@@ -63,7 +66,7 @@ def between_gutters(lines: Pixels, tolerance: int) -> list[range] | None:
     if len(starts) < 2:
         return None
     sizes, gaps = stops - starts, starts[1:] - stops[:-1]
-    is_even = np.ptp(sizes) <= 1 and np.ptp(gaps) <= 1 and sizes.min() >= max(MIN_PIECE_SIDE, gaps.max() + 1)
+    is_even = np.ptp(sizes) <= 1 and np.ptp(gaps) <= 1 and sizes.min() >= max(MIN_FOUND_SIDE, gaps.max() + 1)
     if not is_even or np.r_[share[starts[1:]], share[stops[:-1] - 1]].mean() > _BROKEN_OFF:
         return None
     return [range(start, start + sizes.min()) for start in starts]

@@ -1,0 +1,176 @@
+"""Puzzles as they reach people, through `posdiff solve` with no flags."""
+
+import json
+import zipfile
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import posdiff
+from bench import captures
+from posdiff.core.grid import Grid
+from posdiff.io import patterns, zips
+from posdiff.io.bundled import photograph
+from posdiff.puzzle import upright
+from posdiff.puzzle.pieces import cut
+from scrambling import shuffled
+from support import cli, picture, puzzle, succeed
+
+CAT = Image.open(photograph("chelsea.png")).convert("RGB")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def solved(*arguments):
+    ran = succeed("solve", *arguments, "--json", "--out", "solved.png", "--overwrite")
+    return json.loads(ran.out), ran.err
+
+
+def save_tiles(tiles):
+    Path("tiles").mkdir()
+    for index, tile in enumerate(tiles):
+        Image.fromarray(tile).save(f"tiles/{index:03}.png")
+
+
+@pytest.mark.parametrize(
+    ("kind", "finding"),
+    [("turned", "are turned"), ("mirrored", "are mirrored"), ("compressed", "12x12 grid"), ("window", "--crop"),
+     ("rescaled", "found a"), ("region", "the rest of the picture stays"), ("photographed", "--corners")],
+)  # fmt: skip
+def test_each_kind_is_found_named_and_solved(kind, finding):
+    capture = captures.KINDS[kind](CAT, np.random.default_rng(1))
+    capture.image.save(name := f"capture.{capture.ending}", quality=capture.quality)
+    found, said = solved(name)
+    assert found["grid"] == list(capture.grid)
+    assert finding in said
+    cells, slots = np.array(found["names"], int), np.array(found["slots"])
+    assert captures.share_right(capture, cells, slots, may_flip=kind in ("turned", "mirrored")) > 0.95
+
+
+def test_cuts_may_fall_between_pixels():
+    Image.fromarray(shuffled(picture("6x8", 40), "6x8")).resize((363, 273)).save("resized.png")
+    assert "between pixels" in solved("resized.png")[1]
+    whole = np.asarray(Image.fromarray(picture("6x8", 40)).resize((363, 273)), float)
+    assert np.abs(np.asarray(Image.open("solved.png")) - whole).mean() < 3
+
+
+@pytest.mark.parametrize("name", ["brick.png", "rocket.jpg", "motorcycle_left.png", "text.png", "coins.png"])
+def test_no_board_is_made_of_a_whole_picture(name):
+    ran = cli("solve", photograph(name), "--out", "solved.png")
+    assert ran.status == 2 or np.array_equal(Image.open("solved.png"), Image.open(photograph(name)))
+
+
+def test_a_region_is_mended_in_its_picture_pixel_for_pixel():
+    whole, scrambled = picture("8x10"), picture("8x10").copy()
+    scrambled[37:197, 50:242] = shuffled(whole[37:197, 50:242], "5x6")
+    Image.fromarray(scrambled).save("region.png")
+    solved("region.png")
+    np.testing.assert_array_equal(Image.open("solved.png"), whole)
+
+
+def test_the_empty_cell_of_a_sliding_puzzle_goes_to_the_place_that_is_left():
+    whole = picture("4x4", 64).copy()
+    whole[-64:, -64:] = (20, 20, 90)
+    Image.fromarray(shuffled(whole, "4x4")).save("sliding.png")
+    assert "is empty" in solved("sliding.png")[1]
+    np.testing.assert_array_equal(Image.open("solved.png"), whole)
+
+
+def test_flags_overrule_what_is_noticed():
+    capture = captures.turned(CAT, np.random.default_rng(1))
+    capture.image.save("turned.png")
+    assert not any(solved("turned.png", "--no-rotation")[0]["turns"])
+    capture = captures.photographed(CAT, np.random.default_rng(1))
+    capture.image.save("tilted.png")
+    found, said = solved("tilted.png")
+    corners = said.partition("--corners ")[2].partition(")")[0]
+    assert solved("tilted.png", "--corners", corners, "--grid", capture.grid)[0]["slots"] == found["slots"]
+    assert "four corners" in cli("solve", "tilted.png", "--corners", "1,2,3", "--json").err
+
+
+def test_oblong_tiles_may_lie_across():
+    tiles = puzzle("4x3", "48x80").given.elements
+    save_tiles([np.ascontiguousarray(np.rot90(tile, index)) for index, tile in enumerate(tiles)])
+    assert "quarter turned" in solved("tiles")[1]
+    assert any(np.array_equal(Image.open("solved.png"), np.rot90(picture("4x3", "48x80"), k)) for k in range(4))
+
+
+def test_strays_are_named_and_set_aside():
+    strays = puzzle("3x4", 64, name="retina.jpg").given.elements[:2]
+    save_tiles([*puzzle("3x4", 64).given.elements, *strays])
+    found, said = solved("tiles")
+    assert "012.png, 013.png" in said
+    assert found["slots"][12:] == found["picture"][12:] == [-1, -1]
+    np.testing.assert_array_equal(Image.open("solved.png"), picture("3x4", 64))
+
+
+@pytest.mark.parametrize("name", ["brick.png", "grass.png"])
+def test_one_texture_is_one_picture(name):
+    solution = posdiff.load("puzzle").solve(puzzle("8x8", 48, name=name).given.elements, pictures="auto")
+    assert solution.grids == [(8, 8)]
+
+
+def test_a_zip_is_a_folder_within_its_limits(monkeypatch):
+    save_tiles(puzzle("3x4", 64).given.elements)
+    with zipfile.ZipFile("tiles.zip", "w") as archive:
+        for path in Path("tiles").iterdir():
+            archive.write(path, f"../up/{path.name}")
+        archive.writestr("__MACOSX/._000.png", "not a picture")
+    solved("tiles.zip")
+    np.testing.assert_array_equal(Image.open("solved.png"), picture("3x4", 64))
+    Path("cut.zip").write_bytes(Path("tiles.zip").read_bytes()[:5000])
+    assert "cannot read cut.zip" in cli("solve", "cut.zip", "--json").err
+    monkeypatch.setattr(zips, "MAX_ZIP_BYTES", 1000)
+    assert "once unpacked, is above the limit" in cli("solve", "tiles.zip", "--json").err
+
+
+def with_tabs(whole, grid):
+    """Each piece on a transparent tile, with a tab to the right and below, and sockets opposite."""
+    side, reach, tiles = len(whole) // grid.rows, 12, []
+    padded = np.pad(whole, ((reach, reach), (reach, reach), (0, 0)))
+    for row, col in np.ndindex(grid):
+        mask = Image.new("L", (side + 2 * reach,) * 2)
+        pen, middle, end = ImageDraw.Draw(mask), reach + side // 2, reach + side
+        pen.rectangle((reach, reach, end - 1, end - 1), 255)
+        for x, y, fill in ((end, middle, 255), (middle, end, 255), (reach, middle, 0), (middle, reach, 0)):
+            pen.circle((x, y), reach - 2, fill)
+        tiles.append(np.dstack([padded[row * side :, col * side :][: mask.height, : mask.width], mask]))
+    return tiles
+
+
+def test_tabbed_pieces_are_right_or_in_doubt():
+    save_tiles(with_tabs(picture("4x5", 64), Grid(4, 5)))
+    found, _ = solved("tiles", "--grid", "4x5")
+    assert found["slots"] == list(range(20)) or np.mean(found["confidence"]) < 0.6
+
+
+@pytest.mark.parametrize("grid", [Grid(3, 3), Grid(5, 5), Grid(10, 10)], ids=str)
+def test_codes_of_black_and_white_squares_are_right_or_in_doubt(grid):
+    solver = posdiff.load("puzzle")
+    for seed in range(5):
+        pieces = cut(np.asarray(patterns.modules(Random(seed), 300).convert("RGB")), grid)
+        solution = solver.solve(pieces, grid)
+        right = (pieces[solution.slots] == pieces).all((1, 2, 3)).mean()
+        assert right > 1 / 2 or solution.confidence.mean() < 0.9
+
+
+def test_a_board_that_fits_as_well_when_rolled_is_not_sure():
+    half = picture("6x3")
+    solution = posdiff.load("puzzle").solve(cut(np.hstack([half, half[:, ::-1]]), Grid(6, 6)), (6, 6))
+    assert solution.confidence.mean() < 0.9
+
+
+@pytest.mark.downloads
+def test_a_turned_photograph_is_stood_upright():
+    if upright.features(np.asarray(CAT)) is None:
+        pytest.skip("DINOv2 cannot be downloaded")
+    for name in ("chelsea.png", "coffee.png"):
+        example = puzzle("5x5", 48, name=name, rotation=True)
+        solution = posdiff.load("puzzle").solve(example.given.elements, (5, 5), rotation=True)
+        np.testing.assert_array_equal(solution.slots, example.answer.slots)
