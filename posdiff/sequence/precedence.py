@@ -114,9 +114,9 @@ class PrecedenceDenoiser(Denoiser):
             level = [alpha_bar, (1.02 - alpha_bar).log() / 2, packing.size_of[:, None].log() - 2]
             state = self.state(torch.cat([both, neighbours, *level], 1))
             correction = self.correct(self.step(context.summary + state, packing))
-            own, other = correction.index_select(0, i), correction.index_select(0, j)
-            content_weight, gap_weight = (own + other)[:, 1:].exp().unbind(1)
-            logits = content_weight * context.before + 0.5 * gap_weight * gap + 4 * (other - own)[:, 0]
+            first, other = correction.index_select(0, i), correction.index_select(0, j)
+            content_weight, gap_weight = (first + other)[:, 1:].exp().unbind(1)
+            logits = content_weight * context.before + 0.5 * gap_weight * gap + 4 * (other - first)[:, 0]
             return [self._expected_positions(logits, packing)]
 
     @staticmethod
@@ -126,8 +126,8 @@ class PrecedenceDenoiser(Denoiser):
 
     def extra_loss(self, context: Pairs, truth: Truth) -> Tensor:
         i, j = context.packing.pairs
-        size, own, other = context.packing.size_of[i], truth.slots[i], truth.slots[j]
-        precedence = F.softplus(-context.before) * (own < other) * 2 / (size - 1).clamp(min=1)
-        is_next, is_previous = other == (own + 1).minimum(size - 1), other == (own - 1).clamp(min=0)
+        size, slot, other = context.packing.size_of[i], truth.slots[i], truth.slots[j]
+        precedence = F.softplus(-context.before) * (slot < other) * 2 / (size - 1).clamp(min=1)
+        is_next, is_previous = other == (slot + 1).minimum(size - 1), other == (slot - 1).clamp(min=0)
         adjacency = -(context.log_next * is_next + context.log_previous * is_previous) / 2
         return (precedence + ADJACENCY_WEIGHT * adjacency).sum()

@@ -1,7 +1,8 @@
 """Sentence ordering."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Literal
 
 from posdiff.core.errors import InputError
@@ -9,7 +10,8 @@ from posdiff.core.limits import MAX_SENTENCE_CHARACTERS, check_limit
 from posdiff.core.sets import ElementSet
 from posdiff.core.task import Record
 from posdiff.io.shards import metadata
-from posdiff.io.text import tidy
+from posdiff.io.text import read_input, tidy
+from posdiff.sequence.readers.spans import Request, Unit
 from posdiff.sequence.task import SequenceTask
 
 _TOKEN = re.compile(r"[a-zA-Z]+|\S")
@@ -46,6 +48,23 @@ class SentencesTask(SequenceTask):
 
     def normalise(self, element: Any, index: int) -> str:
         return checked_sentence(element, index)
+
+    def packer(self) -> Callable[..., Iterable[Any]]:
+        from posdiff.sequence.readers.texts import text_items
+
+        return text_items
+
+    def requests(self, path: Path, unit: Unit, encoding: str | None) -> list[Request]:
+        from posdiff.sequence.readers.captions import names_pictures, read_pages
+        from posdiff.sequence.readers.media import is_media
+        from posdiff.sequence.readers.requests import read_requests
+
+        if is_media(path):
+            raise InputError(f"{path} holds pages or pictures, which this model cannot see; leave out --model")
+        if names_pictures(text := read_input(path, encoding)) and unit == "auto":
+            read_pages(text, path)  # a picture that is missing is named first
+            raise InputError(f"{path} lists pictures, which this model cannot see; give a story model, or --unit line")
+        return read_requests(text, path, unit)
 
     def cost(self, given: ElementSet) -> int:
         return count_tokens(given.elements)

@@ -1,8 +1,10 @@
 """What every task whose sets are rows has in common."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +18,7 @@ from posdiff.core.sets import Elements, ElementSet, Example, Floats, Solution
 from posdiff.core.task import Pins, Record, Scores, Task
 from posdiff.sequence.drawing import plot_ranks
 from posdiff.sequence.metrics import order_scores
+from posdiff.sequence.readers.spans import Request, Unit, listing
 from posdiff.sequence.voting import Voting
 
 
@@ -35,6 +38,19 @@ class SequenceTask(Task):
     def normalise(self, element: Any, index: int) -> Any:
         return element
 
+    def packer(self) -> Callable[..., Iterable[Any]]:
+        from posdiff.sequence.readers.files import file_packer
+
+        return file_packer(self)
+
+    def requests(self, path: Path, unit: Unit, encoding: str | None) -> list[Request]:
+        """What `posdiff order` makes of a user's file. By default it prints each element's number."""
+        from posdiff.sequence.readers.files import read_elements, read_fields
+
+        elements = read_elements(self, path, read_fields(path))
+        source, passage = listing([str(number + 1) for number in range(len(elements))], "\n")
+        return [Request(str(path), source, passage, content=elements)]
+
     def sample(self, record: Record, rng: np.random.Generator) -> Example:
         return Example.in_order(self.accept(self.elements(record), None, False).elements)
 
@@ -49,7 +65,7 @@ class SequenceTask(Task):
         check_limit(len(elements), MAX_SENTENCES, "elements")
         return ElementSet([self.normalise(one, index) for index, one in enumerate(elements)], Grid(1, len(elements)))
 
-    def pinned(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
+    def with_pins(self, given: ElementSet, pins: Pins) -> list[ElementSet]:
         size, held = len(given), {}
         for element, slot in pins.items():
             if not all(isinstance(number, Integral) for number in (element, slot)):

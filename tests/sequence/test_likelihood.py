@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import posdiff
+from posdiff.config.model_file import find_model, read_models
+from posdiff.core.calibration import chances, factor
 from posdiff.sequence.likelihood import prefixes
-from posdiff.sequence.likelihood.confidence import chances, signs
 from posdiff.sequence.likelihood.search import affordable, log_likelihoods
 from support import NOUNS, VERBS, story, succeed
 
@@ -38,14 +39,30 @@ def count_tokens(method):
     return counts
 
 
-@pytest.mark.parametrize(("family", "shares"), [("llama", True), ("gpt2", True), ("bloom", False), ("mamba", False)])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "bloom", "mamba", "mistral", "gpt_neo"])
 @pytest.mark.parametrize("tokens_per_pass", [512, 12])
-def test_any_causal_model_gives_the_likelihood_of_the_whole_text(corpus, monkeypatch, family, shares, tokens_per_pass):
+def test_any_causal_model_gives_the_likelihood_of_the_whole_text(corpus, monkeypatch, family, tokens_per_pass):
     monkeypatch.setattr(prefixes, "_TOKENS_PER_PASS", tokens_per_pass)
     method = load(corpus, family=family).method
     found = log_likelihoods(method.reader, method.text(TEXT), ORDERS)
     assert found == pytest.approx(whole_text_likelihoods(method, TEXT, ORDERS), abs=2e-3)
-    assert method.reader._shares_prefixes == shares
+    assert method.reader._shares_prefixes == (family in ("llama", "gpt2"))
+
+
+def test_an_order_that_was_not_proposed_is_scored_as_the_proposals_were(corpus):
+    rerank = f"rerank={{kind: likelihood, model: '{corpus.causal_model()}', prior: 1.4, proposals: %d}}"
+    few, many = (posdiff.load(corpus.model("sentences/cpu"), overrides=[rerank % count]) for count in (2, 24))
+    scores = {tuple(slots): score for slots, score in many.solve(TEXT, orders=24).alternatives}
+    for solver in (few, many):
+        solution = solver.solve(TEXT, orders=1)
+        found = {slots: solver.log_odds(TEXT, solution, slots) for slots in scores}
+        assert found == pytest.approx(
+            {slots: own - scores[tuple(solution.slots)] for slots, own in scores.items()}, abs=1e-3
+        )
+    alone, wanted = load(corpus), whole_text_likelihoods(load(corpus).method, TEXT, ORDERS)
+    solution = alone.solve(TEXT)
+    gap = wanted[0] - wanted[ORDERS.index(tuple(solution.slots.argsort()))]
+    assert alone.log_odds(TEXT, solution, range(4)) == pytest.approx(gap, abs=2e-3)
 
 
 def test_each_shared_beginning_is_read_once_in_passes_of_like_size(corpus, monkeypatch):
@@ -89,7 +106,7 @@ def test_reranking_chooses_the_likeliest_of_another_models_best_orders(corpus, n
         for overrides in ([], rerank, [*rerank, "rerank.prior=1e6"])
     )
     proposed = [tuple(slots.argsort()) for slots, _ in alone.solve(TEXT, orders=6).alternatives]
-    best = proposed[np.argmax(whole_text_likelihoods(joined.method.judge, TEXT, proposed))]
+    best = proposed[np.argmax(whole_text_likelihoods(joined.method.scorer, TEXT, proposed))]
     assert tuple(joined.solve(TEXT).slots.argsort()) == best != proposed[0]
     assert tuple(trusting.solve(TEXT).slots.argsort()) == proposed[0]
     assert joined.solve(TEXT, pins={3: 0}).slots[3] == 0
@@ -104,7 +121,7 @@ def reranked(corpus, *overrides):
 def test_a_reranked_orders_score_joins_its_likelihood_per_token_with_the_proposers_score(corpus):
     solver = reranked(corpus, "rerank.weight=5", "rerank.prior=2")
     proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT, orders=20).alternatives
-    likelihoods = whole_text_likelihoods(solver.method.judge, TEXT, [slots.argsort() for slots, _ in proposed])
+    likelihoods = whole_text_likelihoods(solver.method.scorer, TEXT, [slots.argsort() for slots, _ in proposed])
     mean_tokens = len(" ".join(TEXT).split()) / len(TEXT)
     expected = [5 * value / mean_tokens + 2 * score for value, (_, score) in zip(likelihoods, proposed, strict=True)]
     found = [score for _, score in solver.solve(TEXT, orders=20).alternatives]
@@ -114,14 +131,14 @@ def test_a_reranked_orders_score_joins_its_likelihood_per_token_with_the_propose
 @pytest.mark.parametrize(("sentences", "work", "most"), [(4, 1000, 3 * 4**2), (8, 1000, 3 * 8**2), (8, 100, 100)])
 def test_rerankings_work_grows_with_the_pairs_up_to_its_limit(corpus, sentences, work, most):
     solver = reranked(corpus, "rerank.work_per_pair=3", f"rerank.work={work}")
-    counts = count_tokens(solver.method.judge)
+    counts = count_tokens(solver.method.scorer)
     solver.solve([f"the {noun} ran ." for noun in NOUNS[:sentences]])
     assert most - 4 * sentences < sum(counts) <= most
 
 
 def test_with_work_for_one_order_the_proposal_stands_unread(corpus):
     solver = reranked(corpus, "rerank.work=1")
-    counts = count_tokens(solver.method.judge)
+    counts = count_tokens(solver.method.scorer)
     proposed = posdiff.load(corpus.model("sentences/cpu"), device="cpu").solve(TEXT, orders=3)
     solution = solver.solve(TEXT, orders=3)
     assert solution.slots.tolist() == proposed.slots.tolist()
@@ -129,12 +146,16 @@ def test_with_work_for_one_order_the_proposal_stands_unread(corpus):
     assert listed == expected
     assert len(listed) == 3
     assert not counts
-    np.testing.assert_allclose(solution.confidence, chances(signs(np.ones(4), proposed.confidence)))
+    assert solution.confidence.argsort().tolist() == proposed.confidence.argsort().tolist()
 
 
 def test_confidence_needs_both_the_proposer_and_the_language_model_to_be_sure(corpus):
     sure, unsure = np.ones(5), np.full(5, 0.3)
-    both, judge, proposer = (chances(signs(*own))[0] for own in [(sure, sure), (sure, unsure), (unsure, sure)])
+    weights = read_models(find_model("text"))[1]["calibration"]["reranked"]
+    both, judge, proposer = (
+        chances([factor(5, judged, proposed, proposed.mean())], weights)[0]
+        for judged, proposed in [(sure, sure), (sure, unsure), (unsure, sure)]
+    )
     assert both > 0.8
     assert judge < 0.5
     assert proposer < both

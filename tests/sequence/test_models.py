@@ -11,8 +11,8 @@ from posdiff.config.loading import load_run_config
 from posdiff.config.model_file import read_models
 from posdiff.core.method import Method
 from posdiff.core.sets import Example, Ranked, Solution
-from posdiff.evaluation.examples import training_example
 from posdiff.evaluation.feature_cache import with_features
+from posdiff.io.examples import training_example
 from posdiff.io.sources import open_source
 from posdiff.nn import hardware
 from posdiff.nn.batch import SetBatch
@@ -160,8 +160,8 @@ def test_tuned_layers_start_as_the_models_own(corpus, family):
 def test_a_companion_adds_its_vectors_and_shares_the_cache_of_the_same_model_alone(corpus, monkeypatch):
     monkeypatch.chdir(corpus.language_model("bart").parent)
     alone = TextConfig(model="bart", pool="both", dropout=0.5)
-    joined = TextConfig(model=str(corpus.language_model()), companion=alone).pinned().build("torch").eval()
-    single = alone.pinned().build("torch").eval()
+    joined = TextConfig(model=str(corpus.language_model()), companion=alone).with_revisions().build("torch").eval()
+    single = alone.with_revisions().build("torch").eval()
     monkeypatch.undo()
     vectors = joined(batch_of(TEXT)).vectors
     assert vectors.shape == (5, joined.width) == (5, 32 + 64)
@@ -219,7 +219,7 @@ def test_stories_are_ordered_and_need_their_images(corpus):
 )
 def test_a_story_model_of_one_modality_needs_only_that(corpus, switch, elements):
     config = load_run_config([*corpus.story_run(), switch])
-    solution = posdiff.Solver(config.task, config.build().eval(), torch.device("cpu")).solve(elements)
+    solution = posdiff.Solver(config.task, config.build().eval()).solve(elements)
     assert sorted(solution.slots) == list(range(len(elements)))
 
 
@@ -227,5 +227,6 @@ def test_a_story_model_of_one_modality_needs_only_that(corpus, switch, elements)
 def test_quieting_transformers_leaves_the_progress_of_downloads_as_the_user_has_it(monkeypatch, silent):
     monkeypatch.setattr(importlib.import_module("huggingface_hub.utils.tqdm"), "progress_bar_states", {})
     (hub_utils.disable_progress_bars if silent else hub_utils.enable_progress_bars)()
-    assert not quiet_transformers().logging.is_progress_bar_enabled()
+    with quiet_transformers():
+        assert hub_utils.are_progress_bars_disabled() == silent
     assert hub_utils.are_progress_bars_disabled() == silent

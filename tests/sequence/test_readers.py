@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from posdiff import InputError
 from posdiff.io.pack.item import Dropped
 from posdiff.io.shards import metadata
 from posdiff.io.sources import open_source
-from posdiff.io.text import read_text, tidy
+from posdiff.io.text import STANDARD_INPUT, read_text, tidy
 from posdiff.sequence.readers.texts import text_items
 from support import cli, succeed
 
@@ -79,6 +80,29 @@ def test_every_layout_and_encoding_gives_the_same_texts(tmp_path, layout, encodi
     assert read(tmp_path, LAYOUTS[layout].replace("\n", ending).encode(encoding)) == TEXTS
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8", "\r\n"), ("utf-16", "\n"), ("cp1252", "\r")])
+def test_a_long_file_reads_in_sections_as_it_would_whole(tmp_path, monkeypatch, layout, encoding, ending):
+    header = {"roc with a title": 3}.get(layout, layout.startswith(("roc", "plots")))
+    *head, body = LAYOUTS[layout].split("\n", header)
+    text = "".join(f"{line}\n" for line in head) + (body + "\n\n" * (layout == "wrapped paragraphs")) * 60
+    (file := tmp_path / "texts").write_bytes(text.replace("\n", ending).encode(encoding))
+    whole = [item.name for item in text_items([file])]
+    monkeypatch.setattr("posdiff.io.text._CHUNK", 1501)
+    monkeypatch.setattr("posdiff.sequence.readers.sections._FULL", 400)
+    assert [item.name for item in text_items([file])] == whole
+    assert read(tmp_path, file.read_bytes()) == TEXTS * 60
+
+
+def test_a_fault_in_a_later_section_is_named_by_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr("posdiff.io.text._CHUNK", 200)
+    monkeypatch.setattr("posdiff.sequence.readers.sections._FULL", 100)
+    with pytest.raises(InputError, match="line 202: 3 cells"):
+        read(tmp_path, "sentence1,sentence2\n" + "A.,B.\n" * 200 + "A.,B, or C.\n" + "A.,B.\n" * 99, "a.csv")
+    with pytest.raises(InputError, match="begins as <eos> between sentences, but from line"):
+        read(tmp_path, "A. <eos> B.\n" * 200 + "It came. It went.\n" * 200)
+
+
 @pytest.mark.parametrize(
     ("line", "sentences"),
     [
@@ -118,9 +142,36 @@ def test_short_files_are_not_taken_for_another_encoding(tmp_path, text, encoding
     assert read_text(tmp_path / "a.txt") == text
 
 
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_one_windows_byte_garbles_no_other_line(tmp_path, mark):
+    lines = ["Zoë’s café.", "3 × 4 m²", "Он пришёл.", "他来了。", "à la", "It’s late.", "£5", "“So…”", "Ñandú"]
+    saved = [line.encode("cp1252" if line == "It’s late." else "utf-8") for line in lines]
+    (tmp_path / "a.txt").write_bytes(mark.encode() + b"\r\n".join([*saved, saved[0] + saved[5]]))
+    assert read_text(tmp_path / "a.txt").split("\n") == [*lines, lines[0] + lines[5]]
+
+
+@pytest.mark.parametrize("text", ["«\xa0Il a été\xa0» dit-il.", "„Viel Spaß“, sagte er. Ich weiß…", "“CAFÉ” não é"])
+def test_windows_bytes_that_would_also_be_utf_8_are_kept(tmp_path, text):
+    (tmp_path / "a.txt").write_bytes(text.encode("cp1252"))
+    assert read_text(tmp_path / "a.txt") == text
+
+
+def test_a_pipe_is_held_to_the_limit(monkeypatch):
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=SimpleNamespace(read=lambda size: b"y" * size)))
+    with pytest.raises(InputError, match="above the limit of 5,000,000 bytes"):
+        read_text(STANDARD_INPUT, limit=5_000_000)
+
+
+def test_one_column_under_its_header_is_a_table_and_csvs_limit_is_left_alone(tmp_path):
+    limit, long = csv.field_size_limit(), "Long" + " word" * 40_000 + "."
+    text = f'Plot\n"It grew, slowly. It fell."\nIt came. It went.\n"{long} Yes, it is."\n'
+    assert read(tmp_path, text, "a.txt") == [["It grew, slowly.", "It fell."], ["It came.", "It went."]]
+    assert csv.field_size_limit() == limit
+
+
 def test_an_encoding_other_than_utf_8_is_announced_and_any_can_be_named(tmp_path):
     (tmp_path / "western.txt").write_bytes("Café. <eos> Thé.".encode("cp1252"))
-    assert "reading it as cp1252" in succeed("pack", "sentences", tmp_path / "western.txt", "--out", tmp_path / "a").err
+    assert "as Windows-1252" in succeed("pack", "sentences", tmp_path / "western.txt", "--out", tmp_path / "a").err
     (russian := tmp_path / "russian.txt").write_bytes("Он пришёл. <eos> Она ушла.".encode("cp1251"))
     succeed("pack", "sentences", russian, "--encoding", "cp1251", "--out", tmp_path / "b")
     assert [metadata(one)["sentences"] for one in open_source(str(tmp_path / "b"), None)] == [
@@ -142,3 +193,7 @@ SENTENCES = (
 def test_any_sentences_survive_a_table(tmp_path_factory, texts, delimiter):
     data = table([("sentence1", "sentence2"), *texts], delimiter)
     assert read(tmp_path_factory.mktemp("table"), data) == [list(text) for text in texts]
+
+
+def test_a_model_reads_no_colour_codes_or_nulls_that_json_escaped():
+    assert tidy("\x1b[31mRed\x1b[0m fox.\0") == "Red fox."

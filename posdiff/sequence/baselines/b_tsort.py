@@ -63,8 +63,8 @@ class BTSort(Trainable):
         draws = torch.rand(2, len(size), dtype=torch.float64).numpy()
         first, ahead = (draws * [size, size - 1]).astype(int)
         pairs = start + np.stack([first, (first + 1 + ahead) % size])
-        own, other = truth.slots[packing.tensor(pairs)]
-        losses = F.cross_entropy(self._logits(batch, pairs), (own < other).long(), reduction="none")
+        slot, other = truth.slots[packing.tensor(pairs)]
+        losses = F.cross_entropy(self._logits(batch, pairs), (slot < other).long(), reduction="none")
         return (losses * packing.tensor(size * (size > 1) / self.pairs, torch.float32)).sum()
 
     @torch.no_grad()

@@ -29,7 +29,7 @@ class Bart(WholeModel):
     def load_pretrained(self) -> None:
         super().load_pretrained()
         tokens = self.language_model.tokenizer(self.likes, add_special_tokens=False)["input_ids"]
-        self.added.weight += self.network.shared.weight[[own[-1] for own in tokens]]
+        self.added.weight += self.network.shared.weight[[ids[-1] for ids in tokens]]
 
     def embed(self, ids: Tensor) -> Tensor:
         words = self.network.shared(ids.clamp(max=self.vocabulary - 1))

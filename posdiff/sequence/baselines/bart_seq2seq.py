@@ -16,7 +16,6 @@ from posdiff.nn.trainable import Trainable
 from posdiff.sequence.baselines.bart import Bart
 from posdiff.sequence.baselines.config import SequenceMethodConfig
 from posdiff.sequence.encoders.finetuned import fine_tuned, padded
-from posdiff.sequence.encoders.language_model import quiet_transformers
 
 _LEAST_OVERLAP = 0.5  # a sentence with less of itself in the written text was left out
 
@@ -32,8 +31,8 @@ def matched(sentences: list[list[int]], written: list[int], orders: int) -> Solu
     """A sentence's place is the first stretch of its length with the most of its token pairs. The rest go last."""
     starts, overlaps = [], []
     for tokens in sentences:
-        own = set(pairwise(tokens))
-        hits = [pair in own for pair in pairwise(written)] if own else [token in tokens for token in written]
+        bigrams = set(pairwise(tokens))
+        hits = [pair in bigrams for pair in pairwise(written)] if bigrams else [token in tokens for token in written]
         width = max(len(tokens) - 1, 1)
         shares = np.correlate([*hits, *[0] * width], np.ones(width)) / width
         overlaps.append(shares.max())
@@ -65,9 +64,10 @@ class BartSeq2Seq(Trainable):
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         """Greedy, until a text ends or is as long as its source."""
+        import transformers
+
         texts, memory, mask = self._encode(batch)
         limits, table = [1 + sum(map(len, text)) for text in texts], self.encoder.table()
-        transformers = quiet_transformers()
         cache = transformers.EncoderDecoderCache(transformers.DynamicCache(), transformers.DynamicCache())
         written, active = [[self.closer] for _ in texts], list(range(len(texts)))
         while active:
@@ -80,4 +80,4 @@ class BartSeq2Seq(Trainable):
                 active, rows = [active[row] for row in kept], batch.packing.tensor(kept, torch.long)
                 memory, mask = memory[rows], mask[rows]
                 cache.batch_select_indices(rows)
-        return [matched(text, own[2:], orders) for text, own in zip(texts, written, strict=True)]
+        return [matched(text, output[2:], orders) for text, output in zip(texts, written, strict=True)]

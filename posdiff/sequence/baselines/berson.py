@@ -96,7 +96,7 @@ class Berson(Pointer):
 
     def extra_loss(self, context: Context, batch: SetBatch, truth: Truth) -> Tensor:
         slots, size = batch.packing.pad(truth.slots, -1), batch.packing.tensor(batch.packing.sizes)
-        own, other = slots[:, :, None], slots[:, None]
-        losses = F.cross_entropy(context[-1].movedim(3, 1), (own < other).long(), reduction="none")
-        counted = (own != other) & (own >= 0) & (other >= 0)
+        slot, other = slots[:, :, None], slots[:, None]
+        losses = F.cross_entropy(context[-1].movedim(3, 1), (slot < other).long(), reduction="none")
+        counted = (slot != other) & (slot >= 0) & (other >= 0)
         return self.pair_weight * ((losses * counted).sum((1, 2)) / (size - 1).clamp(min=1)).sum()

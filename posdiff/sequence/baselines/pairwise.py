@@ -48,8 +48,8 @@ class PairScorer(Trainable):
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         sizes, solutions = batch.packing.sizes, []
-        for size, own in zip(sizes, self.scores(batch).cpu().split([n * n for n in sizes]), strict=True):
-            before = own.view(size, size).numpy()
+        for size, flat in zip(sizes, self.scores(batch).cpu().split([n * n for n in sizes]), strict=True):
+            before = flat.view(size, size).numpy()
             solutions.append(judged_by_pairs(before, best_orders(before, max(orders, 1)), orders))
         return solutions
 

@@ -70,7 +70,7 @@ class Pointer(Trainable):
             placed = torch.cat([placed[beams], chosen[:, None]], 1)
             history = torch.cat([history[beams], log_chances[beams, chosen, None]], 1)
         slots, history = placed.argsort(1).numpy(force=True), history.cpu()
-        ranked = [Ranked(own, score) for own, score in zip(slots, history.sum(1).tolist(), strict=True)]
+        ranked = [Ranked(order, score) for order, score in zip(slots, history.sum(1).tolist(), strict=True)]
         return Solution.upright(slots[0], history[0].exp().numpy()[slots[0]], ranked[:orders])
 
 

@@ -43,7 +43,7 @@ class ReBart(Pointer):
         if len(sentences) > self.markers:
             raise InputError(f"a text has {len(sentences)} sentences, but method.markers is {self.markers}")
         marked = enumerate(self.encoder.token_ids(sentences), self.first_marker)
-        return [self.opener, *(token for marker, own in marked for token in (marker, *own)), self.closer]
+        return [self.opener, *(token for marker, ids in marked for token in (marker, *ids)), self.closer]
 
     def condition(self, batch: SetBatch) -> Context:
         return self.encoder.encode([self._source(list(one.elements)) for one in batch.sets])

@@ -55,8 +55,8 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor | None = None, allowed: Tensor | None = None) -> Tensor:
         """Over `memory`, or else over the steps so far."""
-        own = self.norm(x)
-        parts = self.query(own), *self.key_value(own if memory is None else memory).chunk(2, 2)
+        normed = self.norm(x)
+        parts = self.query(normed), *self.key_value(normed if memory is None else memory).chunk(2, 2)
         q, k, v = (part.unflatten(2, (_HEADS, -1)).transpose(1, 2) for part in parts)
         attended = F.scaled_dot_product_attention(q, k, v, allowed, is_causal=memory is None)
         return x + self.merge(attended.transpose(1, 2).flatten(2))

@@ -47,8 +47,8 @@ class Unary(Trainable):
     @torch.no_grad()
     def solve(self, batch: SetBatch, orders: int = 0) -> list[Solution]:
         solutions = []
-        for own in batch.packing.split(self._log_chances(batch).exp().cpu()):
-            chances = (own @ self._overlap(torch.arange(len(own)), len(own)).T).numpy()
+        for by_position in batch.packing.split(self._log_chances(batch).exp().cpu()):
+            chances = (by_position @ self._overlap(torch.arange(len(by_position)), len(by_position)).T).numpy()
             ranked = best_assignments(chances, max(orders, 1))
             slots = ranked[0].slots
             solutions.append(

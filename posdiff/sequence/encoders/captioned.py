@@ -13,6 +13,8 @@ from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig, Frozen
 from posdiff.core.section import setting
+from posdiff.core.sets import Ints
+from posdiff.io.text import tidy
 from posdiff.nn.backbones import TimmConfig
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
@@ -39,17 +41,21 @@ class StoryConfig(EncoderConfig):
     def build(self, backend: Backend) -> "StoryEncoder":
         return StoryEncoder(self, backend)
 
-    def pinned(self) -> Self:
+    def with_revisions(self) -> Self:
         return self.model_copy(
-            update={name: part and part.pinned() for name, part in (("image", self.image), ("text", self.text))}
+            update={name: part and part.with_revisions() for name, part in (("image", self.image), ("text", self.text))}
         )
 
 
 def _part(name: str, elements: Any) -> list[Any]:
-    parts = [image if name == "image" else caption for image, caption in elements]
+    parts = [image if name == "image" else caption and tidy(caption) for image, caption in elements]
     if any(part is None for part in parts):
         raise InputError(f"this model needs {'an image' if name == 'image' else 'a caption'} for every element")
     return parts
+
+
+def _only(name: str, batch: SetBatch) -> SetBatch:
+    return SetBatch([replace(one, elements=_part(name, one.elements)) for one in batch.sets], batch.device)
 
 
 def _compute_part(name: str, frozen: Frozen, elements: Sequence[Any]) -> Sequence[Tensor]:
@@ -64,6 +70,7 @@ class StoryEncoder(Encoder):
         self.parts = nn.ModuleDict(self.encoders)
         self.scales = {"image": config.image_scale if config.text else 1.0, "text": 1.0}
         self.width = sum(encoder.width for encoder in self.encoders.values())
+        self.draft_width = sum(encoder.draft_width for encoder in self.encoders.values())
 
     def load_pretrained(self) -> None:
         for encoder in self.encoders.values():
@@ -77,8 +84,10 @@ class StoryEncoder(Encoder):
         ]
 
     def forward(self, batch: SetBatch) -> Features:
-        vectors = []
-        for name, encoder in self.encoders.items():
-            alone = SetBatch([replace(one, elements=_part(name, one.elements)) for one in batch.sets], batch.device)
-            vectors.append(encoder(alone).vectors.float() * self.scales[name])
-        return Features(torch.cat(vectors, 1))
+        parts = [
+            encoder(_only(name, batch)).vectors.float() * self.scales[name] for name, encoder in self.encoders.items()
+        ]
+        return Features(torch.cat(parts, 1))
+
+    def read_draft(self, batch: SetBatch, ranks: Sequence[Ints]) -> Tensor:
+        return self.encoders["text"].read_draft(_only("text", batch), ranks)

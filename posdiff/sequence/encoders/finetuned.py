@@ -59,7 +59,8 @@ class WholeModel(nn.Module):
         if not config.dropout:
             architecture.update({key: 0.0 for key in architecture.to_dict() if "dropout" in key})
         self.width = architecture.hidden_size
-        blank = quiet_transformers().AutoModel.from_config(architecture, dtype=torch.float32)
+        with quiet_transformers() as transformers:
+            blank = transformers.AutoModel.from_config(architecture, dtype=torch.float32)
         self.network = self._trimmed(blank)
 
     @abstractmethod
@@ -97,7 +98,9 @@ class FineTuned(WholeModel, Encoder):
         # In training their number is fixed, even if one is idle, as under ZeRO 3 all ranks must make the same calls.
         count = _TRAINING_PASSES.get(self.language_model.device.type, 1)
         passes = np.array_split(order, count if self.training else -(-len(order) // _TEXTS_PER_PASS))
-        kept = [keep(self._pass([texts[index] for index in own] or texts[:1]))[: len(own)] for own in passes]
+        kept = [
+            keep(self._pass([texts[index] for index in indices] or texts[:1]))[: len(indices)] for indices in passes
+        ]
         return torch.cat(kept).index_select(0, to_device(np.argsort(order), self.language_model.device))
 
     def _pass(self, texts: list[Any]) -> Reading:

@@ -1,6 +1,8 @@
 """A frozen Hugging Face model that reads each sentence alone. Its weights are never saved."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,7 +14,7 @@ from posdiff.core.errors import InputError
 from posdiff.core.method import EncoderConfig
 from posdiff.core.section import setting
 from posdiff.io.console import log
-from posdiff.nn.encoder import Whereabouts
+from posdiff.nn.encoder import DeviceMarker
 from posdiff.nn.hardware import full_precision, has_fast_bf16
 from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching, folder_revision
 from posdiff.nn.ragged import to_device
@@ -48,25 +50,36 @@ _FAMILIES = {"bart": _BART, "distilbert": _DISTILBERT}
 _FAMILIES |= dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-roberta"), _BERT)
 _OWN_DECODER_INPUT = ("bart", "mbart", "mvp", "plbart", "led", "bigbird_pegasus", "fsmt")  # made from the text
 _LEAST_VOCABULARY = 3
+_MOST_POSITIONS, _SPARE_POSITIONS = 1024, 2  # of a window; RoBERTa's table has two rows that no token gets
 _CPU_PASS, _ACCELERATOR_PASS = (2**11, 64), (2**14, 2**14)  # most tokens, and how many may be padding
 
 
-def quiet_transformers() -> Any:
-    """Downloads still show their size and progress, unless the user has switched that off."""
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """Without its reports on weights that we check ourselves. Downloads still show their progress."""
     import transformers
-    from huggingface_hub.utils import are_progress_bars_disabled, enable_progress_bars
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
-    downloads_are_silent = are_progress_bars_disabled()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    if not downloads_are_silent:
-        enable_progress_bars()
-    return transformers
+    logging, silent_downloads = transformers.logging, are_progress_bars_disabled()
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+
+    def set_bars(shown: bool) -> None:
+        with warnings.catch_warnings(action="ignore"):  # that a variable overrules us
+            (logging.enable_progress_bar if shown else logging.disable_progress_bar)()  # which sets the Hub's too
+            (disable_progress_bars if silent_downloads else enable_progress_bars)()
+
+    logging.set_verbosity_error()
+    set_bars(False)
+    try:
+        yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        set_bars(has_bars)
 
 
 def load_pretrained(auto_class: str, model: str, revision: str, way_out: str = LOCAL_ENCODER, **options: Any) -> Any:
-    with fetching(model, way_out):
-        loader = getattr(quiet_transformers(), auto_class)
+    with fetching(model, way_out), quiet_transformers() as transformers:
+        loader = getattr(transformers, auto_class)
         return loader.from_pretrained(model, revision=revision, trust_remote_code=False, **options)
 
 
@@ -97,13 +110,13 @@ class PretrainedTextConfig(EncoderConfig):
 
     reads = ("text",)
 
-    def pinned(self) -> Self:
+    def with_revisions(self) -> Self:
         if Path(self.model).is_dir():
             return self.model_copy(update={"model": str(Path(self.model).absolute())})
         return self.model_copy(update={"revision": LanguageModel(self).revision})
 
 
-class LanguageModel(Whereabouts):
+class LanguageModel(DeviceMarker):
     def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
         super().__init__()
         self.config, self.top_layers_cut, self.decoder = config, top_layers_cut, decoder
@@ -134,10 +147,8 @@ class LanguageModel(Whereabouts):
     def revision(self) -> str:
         if Path(self.config.model).is_dir():
             return folder_revision(Path(self.config.model))
-        with fetching(self.config.model):
-            snapshot = quiet_transformers().utils.cached_file(
-                self.config.model, "config.json", revision=self.config.revision
-            )
+        with fetching(self.config.model), quiet_transformers() as transformers:
+            snapshot = transformers.utils.cached_file(self.config.model, "config.json", revision=self.config.revision)
         return Path(snapshot).parent.name
 
     def key(self, *use: object) -> str:
@@ -190,30 +201,52 @@ class LanguageModel(Whereabouts):
     def states(self, sentences: Sequence[str]) -> list[Tensor]:
         """bf16 [tokens, width] on the host, for each."""
         distinct = list(dict.fromkeys(sentences))
-        ids, found = self.token_ids(distinct), dict[str, Tensor]()
+        found = dict(zip(distinct, self._states_of(self.token_ids(distinct)), strict=True))
+        return [found[sentence] for sentence in sentences]
+
+    @torch.no_grad()
+    def states_in_order(self, texts: Sequence[Sequence[str]]) -> tuple[list[Tensor], list[int]]:
+        """Reads each text's sentences together, in as few windows as fit the model.
+
+        Returns the states of each window, and how many tokens each sentence has in them.
+        """
+        positions = getattr(self.architecture, "max_position_embeddings", _MOST_POSITIONS) - _SPARE_POSITIONS
+        room, openers = min(positions, _MOST_POSITIONS), (self.tokenizer.bos_token_id, self.tokenizer.cls_token_id)
+        windows, lengths = list[list[int]](), []
+        for text in texts:
+            for index, ids in enumerate(self.token_ids(text)):
+                if index == 0 or len(windows[-1]) + len(ids) > room:
+                    windows.append([])
+                added = ids[1:] if windows[-1] and ids[0] in openers and len(ids) > 1 else ids
+                windows[-1] += added
+                lengths.append(len(added))
+        return self._states_of(windows), lengths
+
+    def _states_of(self, ids: Sequence[list[int]]) -> list[Tensor]:
+        found = dict[int, Tensor]()
         for indices in self._passes([len(tokens) for tokens in ids]):
             states = self._read([ids[index] for index in indices])
-            found |= {distinct[index]: own[: len(ids[index])] for index, own in zip(indices, states, strict=True)}
-        return [found[sentence] for sentence in sentences]
+            found |= {index: rows[: len(ids[index])] for index, rows in zip(indices, states, strict=True)}
+        return [found[index] for index in range(len(ids))]
 
     def _passes(self, lengths: Sequence[int]) -> Iterator[list[int]]:
         """Longest first. Shorter sentences join a pass until their padding would cost more than a pass of their own."""
         most_tokens, most_padding = _CPU_PASS if self.device.type == "cpu" else _ACCELERATOR_PASS
-        own: list[int] = []
+        group: list[int] = []
         for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-            padded = (len(own) + 1) * lengths[own[0]] if own else 0
-            if padded > min(most_tokens, sum(lengths[one] for one in (*own, index)) + most_padding):
-                yield own
-                own = []
-            own.append(index)
-        if own:
-            yield own
+            padded = (len(group) + 1) * lengths[group[0]] if group else 0
+            if padded > min(most_tokens, sum(lengths[one] for one in (*group, index)) + most_padding):
+                yield group
+                group = []
+            group.append(index)
+        if group:
+            yield group
 
     def _read(self, ids: Sequence[list[int]]) -> Tensor:
         longest, pad = len(ids[0]), self.tokenizer.pad_token_id or 0
-        inputs: dict[str, Any] = {"input_ids": [own + [pad] * (longest - len(own)) for own in ids]}
+        inputs: dict[str, Any] = {"input_ids": [tokens + [pad] * (longest - len(tokens)) for tokens in ids]}
         if len(ids[-1]) < longest:
-            inputs["attention_mask"] = [[1] * len(own) + [0] * (longest - len(own)) for own in ids]
+            inputs["attention_mask"] = [[1] * len(tokens) + [0] * (longest - len(tokens)) for tokens in ids]
         with full_precision(self.device):
             out = self.network()(**{name: to_device(values, self.device) for name, values in inputs.items()})
         return out.last_hidden_state.to("cpu", torch.bfloat16)

@@ -38,7 +38,7 @@ class LstmEncoder(Encoder):
         ids = [torch.tensor(tokens) for tokens in self.language_model.token_ids(batch.elements())]
         vectors = self._last_states(self.lstm, ids, batch)
         if self.backwards is not None:
-            vectors = torch.cat([vectors, self._last_states(self.backwards, [own.flip(0) for own in ids], batch)], 1)
+            vectors = torch.cat([vectors, self._last_states(self.backwards, [one.flip(0) for one in ids], batch)], 1)
         return Features(vectors)
 
     def _last_states(self, lstm: nn.LSTM, ids: list[Tensor], batch: SetBatch) -> Tensor:

@@ -1,11 +1,12 @@
 """Sentences: a frozen language model, then trained Transformer layers, then pooling."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import pairwise
 from typing import Literal, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,11 +15,12 @@ from posdiff.core.backend import Backend
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen
 from posdiff.core.section import setting
-from posdiff.nn import ops
+from posdiff.core.sets import Ints
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.blocks import Standardise
 from posdiff.nn.encoder import Encoder, Features
 from posdiff.nn.hardware import has_fast_bf16
+from posdiff.nn.layer import Layer
 from posdiff.nn.ragged import Packing, to_device
 from posdiff.sequence.encoders.language_model import LanguageModel, PretrainedTextConfig
 
@@ -33,25 +35,32 @@ class TextConfig(PretrainedTextConfig):
     joint: bool = setting(False, "Trained layers also attend across the sentences of a set.")
     pool: Literal["first", "mean", "both"] = setting("mean", "Which tokens make a sentence's vector.")
     dropout: float = setting(0.0, "In the trained layers; without any, on the output.", ge=0, lt=1)
+    drafts: bool = setting(False, "Under slot diffusion, also read each step's draft as one text, in its order.")
     companion: "TextConfig | None" = setting(None, "A second `text` encoder, whose vectors are joined to these.")
 
     def build(self, backend: Backend) -> "TextEncoder":
         return TextEncoder(self, backend)
 
-    def pinned(self) -> Self:
-        return super().pinned().model_copy(update={"companion": self.companion and self.companion.pinned()})
+    def with_revisions(self) -> Self:
+        return (
+            super()
+            .with_revisions()
+            .model_copy(update={"companion": self.companion and self.companion.with_revisions()})
+        )
 
 
 def _firsts(tokens: Tensor, sentences: Packing) -> Tensor:
     return tokens.index_select(0, sentences.tensor(sentences.offsets[:-1]))
 
 
-class TextLayer(nn.Module):
+class TextLayer(Layer):
     """A BERT layer on packed tokens.
 
     When joint, each head blends attention within its sentence with attention over the whole set.
     Positions restart in every sentence, so nothing here can tell which sentence came first.
     """
+
+    is_pretrained = True
 
     def __init__(self, width: int, heads: int, mlp_width: int, config: TextConfig, backend: Backend) -> None:
         super().__init__()
@@ -69,9 +78,9 @@ class TextLayer(nn.Module):
 
     def forward(self, x: Tensor, sentences: Packing, sets: Packing, firsts_only: bool = False) -> Tensor:
         q, k, v = self.project(x).view(len(x), 3, self.heads, -1).unbind(1)
-        attended = ops.attend(q, k, v, sentences, self.backend)
-        if self.reach is not None:
-            attended = attended.lerp(ops.attend(q, k, v, sets, self.backend), self.reach(x).sigmoid()[..., None])
+        attended = self.attend(q, k, v, sentences, self.backend)
+        if self.reach is not None and sets is not sentences:
+            attended = attended.lerp(self.attend(q, k, v, sets, self.backend), self.reach(x).sigmoid()[..., None])
         if firsts_only:
             x, attended = _firsts(x, sentences), _firsts(attended, sentences)
         x = self.attention_norm(x + self.dropout(self.merge(attended.flatten(1))))
@@ -91,6 +100,7 @@ class TextEncoder(Encoder):
         self.layers = nn.ModuleList(TextLayer(shape.hidden_size, *size, config, backend) for size in sizes)
         self.companion = None if config.companion is None else config.companion.build(backend)
         self.width = shape.hidden_size * (2 if config.pool == "both" else 1)
+        self.draft_width = self.width if config.drafts else 0
         self.standardise = nn.Identity() if sizes else Standardise(self.width)
         if self.companion is not None:
             self.width += self.companion.width
@@ -99,8 +109,8 @@ class TextEncoder(Encoder):
         if self.companion is not None:
             self.companion.load_pretrained()
         if self.config.tuned_layers:
-            for own, source in zip(self.layers, self.language_model.top_layers(), strict=False):
-                own.load_state_dict(own.state_dict() | source)  # `reach` is ours alone
+            for layer, source in zip(self.layers, self.language_model.top_layers(), strict=False):
+                layer.load_state_dict(layer.state_dict() | source)  # `reach` is ours alone
 
     @cached_property
     def _frozen(self) -> Frozen:
@@ -120,10 +130,23 @@ class TextEncoder(Encoder):
         return {"mean": mean, "first": first, "both": torch.cat([mean, first], 1)}[self.config.pool]
 
     def forward(self, batch: SetBatch) -> Features:
-        vectors = self._own_vectors(batch)
+        vectors = self._vectors(batch)
         return Features(vectors if self.companion is None else torch.cat([vectors, self.companion(batch).vectors], 1))
 
-    def _own_vectors(self, batch: SetBatch) -> Tensor:
+    def read_draft(self, batch: SetBatch, ranks: Sequence[Ints]) -> Tensor:
+        drafts = [
+            [one.elements[index] for index in rank.argsort()] for one, rank in zip(batch.sets, ranks, strict=True)
+        ]
+        states, lengths = self.language_model.states_in_order(drafts)
+        windows, sentences = Packing(map(len, states), batch.device), Packing(lengths, batch.device)
+        x = to_device(torch.cat(states), batch.device).float()
+        with self._precision(batch.device):
+            for layer in self.layers:
+                x = layer(x, windows, windows)
+        in_draft = batch.packing.start_of + batch.packing.tensor(np.concatenate(ranks))
+        return self.standardise(self._pool(x.float(), sentences)).index_select(0, in_draft)
+
+    def _vectors(self, batch: SetBatch) -> Tensor:
         states = batch.features(*self._frozen)
         x = to_device(torch.cat(states), batch.device).float()
         if not self.layers:
@@ -131,10 +154,13 @@ class TextEncoder(Encoder):
         sentences = Packing(map(len, states), batch.device)
         ends = [sentences.offsets[offset] for offset in batch.packing.offsets]
         sets = Packing((end - start for start, end in pairwise(ends)), batch.device)
-        # Solving has no engine to choose a precision, and takes that of the frozen layers below.
-        fast = not self.training and has_fast_bf16(batch.device) and self.backend != "triton"
         firsts_only = self.config.pool == "first"  # which spares the last layer two thirds of its work
-        with torch.autocast(batch.device.type, torch.bfloat16) if fast else nullcontext():
+        with self._precision(batch.device):
             for layer in self.layers:
                 x = layer(x, sentences, sets, firsts_only and layer is self.layers[-1])
         return x.float() if firsts_only else self._pool(x.float(), sentences)
+
+    def _precision(self, device: torch.device) -> AbstractContextManager[object]:
+        """Solving has no engine to choose a precision, and takes that of the frozen layers below."""
+        fast = not self.training and has_fast_bf16(device) and self.backend != "triton"
+        return torch.autocast(device.type, torch.bfloat16) if fast else nullcontext()

@@ -11,17 +11,18 @@ import torch
 from scipy.special import softmax
 
 from posdiff.core.assignment import pinned_orders
+from posdiff.core.calibration import chances, factor
 from posdiff.core.errors import InputError
 from posdiff.core.method import Frozen, Method, MethodConfig, Parts
 from posdiff.core.section import setting
-from posdiff.core.sets import Batch, ElementSet, Ranked, Solution
+from posdiff.core.sets import Batch, ConfidenceFeatures, ElementSet, Ints, Ranked, Solution
 from posdiff.nn.hardware import chosen_device
 from posdiff.sequence.encoders.language_model import load_network, load_tokenizer
-from posdiff.sequence.likelihood import confidence
 from posdiff.sequence.likelihood.prefixes import Reader
 from posdiff.sequence.likelihood.search import Order, Text, affordable, beam_search, log_likelihoods, shared_words
 
 _LEAST_TOKENS = 4  # of a sentence
+_CONFIDENCE_PRIOR = (-3.0, 2.0, 2.0, 2.0, 0.0)  # before calibration, each of its three features counts alike
 _KEYS = "method.model=FOLDER (or rerank.model, if it re-ranks)"
 
 
@@ -84,13 +85,18 @@ class Likelihood(Method):
 
         def tokens(lead: str) -> list[list[int]]:
             found = tokenizer([lead + one for one in sentences], add_special_tokens=False, split_special_tokens=True)
-            return [own[:limit] or [tokenizer.unk_token_id or 0] for own in found["input_ids"]]
+            return [ids[:limit] or [tokenizer.unk_token_id or 0] for ids in found["input_ids"]]
 
         start = [token for token in (tokenizer.bos_token_id, tokenizer.eos_token_id, *end, 0) if token is not None]
         return Text(start[:1], tokens(""), tokens(" "), end)
 
     def solve(self, batch: Batch, orders: int = 0) -> list[Solution]:
         return [self._search(one, orders) for one in batch.sets]
+
+    def log_odds(self, given: ElementSet, solution: Solution, rival: Ints) -> float:
+        both = [_as_order(rival), _as_order(solution.slots)]
+        theirs, ours = log_likelihoods(self.reader, self.text(list(given.elements)), both)
+        return self.config.weight * (theirs - ours)
 
     def _search(self, given: ElementSet, orders: int) -> Solution:
         config, text = self.config, self.text(list(given.elements))
@@ -103,8 +109,8 @@ class Likelihood(Method):
 
 
 class Reranking(Method):
-    def __init__(self, proposer: Method, judge: Likelihood) -> None:
-        self.proposer, self.judge = proposer, judge
+    def __init__(self, proposer: Method, scorer: Likelihood) -> None:
+        self.proposer, self.scorer = proposer, scorer
 
     @property
     def device(self) -> Any:
@@ -114,31 +120,49 @@ class Reranking(Method):
         return self.proposer.frozen()
 
     def solve(self, batch: Batch, orders: int = 0) -> list[Solution]:
-        proposed = self.proposer.solve(self.proposer.pack(batch.sets), self.judge.config.proposals)
+        proposed = self.proposer.solve(self.proposer.pack(batch.sets), self.scorer.config.proposals)
         return [self._rerank(*both, orders) for both in zip(batch.sets, proposed, strict=True)]
+
+    def log_odds(self, given: ElementSet, solution: Solution, rival: Ints) -> float:
+        """The solution's `scores` are the proposer's. A proposer that has none is left out of it."""
+        prior = (
+            0.0
+            if solution.scores is None
+            else self.scorer.config.prior * (super().log_odds(given, solution, rival) or 0)
+        )
+        priors = {_as_order(rival): prior, _as_order(solution.slots): 0.0}
+        theirs, ours = self._scores(self.scorer.text(list(given.elements)), priors).values()
+        return theirs - ours
 
     def _rerank(self, given: ElementSet, proposed: Solution, orders: int) -> Solution:
         if len(given) == 1:
             return replace(proposed, alternatives=proposed.alternatives[:orders])
-        config, text = self.judge.config, self.judge.text(list(given.elements))
+        config, text = self.scorer.config, self.scorer.text(list(given.elements))
         ranked = pinned_orders(proposed.alternatives, given)
-        priors = {tuple(slots.argsort().tolist()): config.prior * score for slots, score in ranked}
+        priors = {_as_order(slots): config.prior * score for slots, score in ranked}
         work = min(config.work, (config.work_per_pair or config.work) * len(text) ** 2)
         if len(kept := affordable(text, list(priors), work)) > 1:
             best = _best(self._scores(text, {order: priors[order] for order in kept}), orders)
         else:  # with nothing to choose between, the proposer's ranking stands
             best = Solution.upright(ranked[0].slots, np.ones(len(text)), ranked[:orders])
-        chances = confidence.chances(confidence.signs(best.confidence, proposed.confidence))
-        return replace(best, confidence=chances, path=proposed.path)
+        # The true order is often not among those read, so their shares are too high. The proposer's doubt tells when.
+        factors = [factor(len(given), best.confidence, proposed.confidence, proposed.confidence.mean())]
+        features = ConfidenceFeatures("reranked", factors, [_CONFIDENCE_PRIOR])
+        confidence = chances(factors, features.prior)
+        return replace(best, confidence=confidence, path=proposed.path, scores=proposed.scores, features=features)
 
     def _scores(self, text: Text, priors: Mapping[Order, float]) -> dict[Order, float]:
         """score = weight x log-likelihood / tokens of a mean sentence + prior x the proposer's score
 
         Long sentences move the likelihood further, but tell no more of their order.
         """
-        weight = self.judge.config.weight / fmean(map(len, text.followers))
-        likelihoods = zip(priors, log_likelihoods(self.judge.reader, text, list(priors)), strict=True)
+        weight = self.scorer.config.weight / fmean(map(len, text.followers))
+        likelihoods = zip(priors, log_likelihoods(self.scorer.reader, text, list(priors)), strict=True)
         return {order: weight * value + priors[order] for order, value in likelihoods}
+
+
+def _as_order(slots: Ints) -> Order:
+    return tuple(slots.argsort().tolist())
 
 
 def _best(scores: Mapping[Order, float], orders: int) -> Solution:

@@ -20,28 +20,28 @@ from torch import Tensor
 
 from posdiff.io.console import log
 from posdiff.nn.ragged import to_device
-from posdiff.sequence.encoders.language_model import quiet_transformers
 
 _TOKENS_PER_PASS = 512
 _TOLERANCE = 0.02  # of a log-likelihood
+_WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")  # as the families of models name it
 
 
 @dataclass(eq=False)
 class Prefix:
     """Its last token is fed only with a child, so no logits are kept. Its keys and values last as long as it does."""
 
-    own: list[int]  # the tokens after its parent's
+    added: list[int]  # the tokens after its parent's
     parent: "Prefix | None" = None
-    own_log_likelihood: float = 0.0  # once it is read
-    cached: Tensor | None = None  # [layers, 2, heads, own tokens, size]
+    added_log_likelihood: float = 0.0  # once it is read
+    cached: Tensor | None = None  # [layers, 2, heads, added tokens, size]
 
     @cached_property
     def tokens(self) -> list[int]:
-        return self.parent.tokens + self.own if self.parent else self.own
+        return self.parent.tokens + self.added if self.parent else self.added
 
     @property
     def log_likelihood(self) -> float:
-        return sum(one.own_log_likelihood for one in self.lineage())
+        return sum(one.added_log_likelihood for one in self.lineage())
 
     def lineage(self) -> Iterator["Prefix"]:
         """Itself and its ancestors but the root, which is given and not read."""
@@ -60,23 +60,25 @@ class Reader:
         """Each one's parent is a root, has been read, or comes before it."""
         if not self._shares_prefixes:
             for prefix in prefixes:
-                prefix.own_log_likelihood = self._read_whole(prefix)
+                prefix.added_log_likelihood = self._read_whole(prefix)
             return
         # Passes are of like size, as a short one takes nearly as long to fetch the weights.
-        ends = np.cumsum([len(prefix.own) for prefix in prefixes])
+        ends = np.cumsum([len(prefix.added) for prefix in prefixes])
         passes = (ends - 1) * math.ceil(ends[-1] / _TOKENS_PER_PASS) // ends[-1]
         for number in np.unique(passes):
             self._read_packed(list(compress(prefixes, passes == number)))
 
     def _read_whole(self, prefix: Prefix) -> float:
-        text, own = to_device(prefix.tokens, self.network.device), len(prefix.own)
+        text, added = to_device(prefix.tokens, self.network.device), len(prefix.added)
         logits = self.network(text[None, :-1], use_cache=False).logits[0].float()
-        return -F.cross_entropy(logits[-own:], text[-own:], reduction="sum").item()
+        return -F.cross_entropy(logits[-added:], text[-added:], reduction="sum").item()
 
     def _read_packed(self, prefixes: Sequence[Prefix]) -> None:
+        from transformers import DynamicCache
+
         device, dtype = self.network.device, self.network.dtype
         past = {one: one.cached for prefix in prefixes for one in prefix.lineage() if one.cached is not None}
-        cache = quiet_transformers().DynamicCache()
+        cache = DynamicCache()
         for layer, (keys, values) in enumerate(torch.cat([*past.values()], 3) if past else []):
             cache.update(keys[None], values[None], layer)
 
@@ -85,18 +87,18 @@ class Reader:
         rows = [
             (one.tokens[at - 1], one.tokens[at], at - 1)
             for one in prefixes
-            for at in range(len(one.tokens) - len(one.own), len(one.tokens))
+            for at in range(len(one.tokens) - len(one.added), len(one.tokens))
         ]
         fed, wanted, positions = to_device(rows, device).T.contiguous()
         inputs = {"attention_mask": mask[None, None], "position_ids": positions[None], self._cache_argument: cache}
         logits = self.network(fed[None], use_cache=True, **inputs).logits[0].float()
 
-        lengths = [len(one.own) for one in prefixes]
+        lengths = [len(one.added) for one in prefixes]
         losses = F.cross_entropy(logits, wanted, reduction="none").numpy(force=True)
         totals = np.add.reduceat(losses.astype(np.float64), [0, *accumulate(lengths[:-1])])
-        new = [torch.cat([own[:, :, -len(fed) :] for own in (layer.keys, layer.values)]) for layer in cache.layers]
+        new = [torch.cat([part[:, :, -len(fed) :] for part in (layer.keys, layer.values)]) for layer in cache.layers]
         for prefix, total, cached in zip(prefixes, totals.tolist(), torch.stack(new).split(lengths, 3), strict=True):
-            prefix.own_log_likelihood, prefix.cached = -total, cached.clone()
+            prefix.added_log_likelihood, prefix.cached = -total, cached.clone()
 
     @cached_property
     def _cache_argument(self) -> str:
@@ -104,15 +106,19 @@ class Reader:
 
     @cached_property
     def _shares_prefixes(self) -> bool:
-        """Recurrent models, and those that find positions for themselves, cannot read packed branches."""
-        firsts = [Prefix(own, Prefix([1])) for own in ([2, 3, 4], [5, 6])]
+        """Recurrent models, and those that find positions for themselves, cannot read packed branches.
+
+        Nor can one with a sliding window, which it counts along the row and not by position.
+        """
+        firsts = [Prefix(ids, Prefix([1])) for ids in ([2, 3, 4], [5, 6])]
         seconds = [Prefix([7, 8, 9], first) for first in firsts]
         try:
             self._read_packed([*firsts, seconds[0]])
             self._read_packed(seconds[1:])
-            agrees = all(abs(one.own_log_likelihood - self._read_whole(one)) < _TOLERANCE for one in firsts + seconds)
+            agrees = all(abs(one.added_log_likelihood - self._read_whole(one)) < _TOLERANCE for one in firsts + seconds)
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError):
             agrees = False
+        agrees = agrees and not any(getattr(self.network.config, name, None) for name in _WINDOWS)
         if not agrees:
             log.warning(
                 f"a {self.network.config.model_type} cannot share prefixes, so ordering is several times slower"
@@ -124,5 +130,5 @@ def _sees(fed: Sequence[Prefix], past: Sequence[Prefix]) -> NDArray[np.bool_]:
     """[fed tokens, past and fed tokens]: those of its own line of descent, up to itself."""
     known = [*past, *fed]
     descends = np.array([[one in lineage for one in known] for lineage in (set(one.lineage()) for one in fed)])
-    lengths = [len(one.own) for one in known]
+    lengths = [len(one.added) for one in known]
     return np.tril(descends.repeat(lengths[len(past) :], 0).repeat(lengths, 1), sum(lengths[: len(past)]))

@@ -25,8 +25,8 @@ class Text:
         return len(self.openings)
 
     def last_tokens(self, order: Order) -> list[int]:
-        own = (self.followers if len(order) > 1 else self.openings)[order[-1]]
-        return own + self.end if len(order) == len(self) else own
+        tokens = (self.followers if len(order) > 1 else self.openings)[order[-1]]
+        return tokens + self.end if len(order) == len(self) else tokens
 
     def read(self, reader: Reader, known: dict[Order, Prefix], orders: Sequence[Order]) -> dict[Order, Prefix]:
         """Each is one sentence longer than one that is known, or that comes before it."""
@@ -91,9 +91,9 @@ def beam_search(
         grown = text.read(reader, beam, [(*order, element) for order in beam for element in choices(order)])
         for order, prefix in grown.items():
             if place:
-                in_context[order[-1]].append(prefix.own_log_likelihood)
+                in_context[order[-1]].append(prefix.added_log_likelihood)
             else:
-                alone[order[-1]] = prefix.own_log_likelihood
+                alone[order[-1]] = prefix.added_log_likelihood
         usual = alone | {element: fmean(found) for element, found in in_context.items()}
         gains = {order: prefix.log_likelihood - sum(usual[at] for at in order) for order, prefix in grown.items()}
         beam = {order: grown[order] for order in sorted(gains, key=gains.__getitem__)[-width if place else 0 :]}

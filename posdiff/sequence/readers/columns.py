@@ -1,15 +1,13 @@
 """Which columns of a table, of JSON or of Parquet hold the text."""
 
-import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from posdiff.core.errors import InputError
 from posdiff.io.datasets import Rows, no_such_column
-from posdiff.io.tables import NAME_COLUMNS, Header, column_name, possible_headers, table_rows
+from posdiff.io.tables import NAME_COLUMNS, Header, column_name, csv_rows, delimiter_of, possible_headers, table_rows
 from posdiff.sequence.readers.prose import EOS, FINISHED, parted_by_eos
 
 _PROSE = ("plot", "text", "abstract", "story", "paragraph")  # the first of these that there is
@@ -24,7 +22,7 @@ class Cell(NamedTuple):
     incomplete: bool = False
 
 
-Reading = tuple[str, list[Cell]]  # how the file was read, in words; and its texts
+Texts = tuple[str, list[Cell]]  # how the file was read, in words; and its texts
 
 
 def _known_columns(names: Sequence[str]) -> list[int]:
@@ -49,25 +47,35 @@ def _are_labels(cells: Sequence[str]) -> bool:
     )
 
 
-def _find_header(text: str, layout: str | None, column: str | None) -> Header | None:
+def find_header(text: str, layout: str | None, column: str | None) -> Header | None:
     for number, line, delimiter, names in possible_headers(text):
         content = _named_columns(names, column) if column else _known_columns(names)
         if not content or not (len(content) > 1 or column or _are_labels(line.split(delimiter))):
             continue
         # In plain text, "Love, Story" is a title and "text" a word.
         reads_as_prose = f"{delimiter} " in line and delimiter != "\t" and not set(NAME_COLUMNS) & set(names)
-        if layout or column or len(content) > 1 or (len(names) > 1 and not reads_as_prose):
+        is_one_column = len(names) == 1 and _quotes_whole_lines(text.split("\n")[number + 1 :])
+        if layout or column or len(content) > 1 or is_one_column or (len(names) > 1 and not reads_as_prose):
             return Header(number, delimiter, names, content)
     return None
 
 
-def from_table(text: str, path: Path, layout: str | None, column: str | None) -> Reading | None:
+def _quotes_whole_lines(lines: Sequence[str]) -> bool:
+    """As a spreadsheet saves one column: each text is in quotes, or needs none."""
+    texts = [line.strip() for line in lines if line.strip()]
+    quoted = [bool(re.fullmatch(r'"(?:[^"]|"")*+"', one)) for one in texts]
+    return any(quoted) and all(
+        is_quoted or not re.search('[,"]', one) for one, is_quoted in zip(texts, quoted, strict=True)
+    )
+
+
+def from_table(text: str, path: Path, layout: str | None, column: str | None) -> Texts | None:
     """None if it is no table, or has a sentence in every cell."""
-    if header := _find_header(text, layout, column):
+    if header := find_header(text, layout, column):
         return _under_header(text, path, header)
     if not (layout or column or "\t" in text):
         return None
-    delimiter = "\t" if layout == "tsv" or (not layout and "\t" in text) else _likeliest_delimiter(text)
+    delimiter = "\t" if layout == "tsv" or (not layout and "\t" in text) else delimiter_of(text)
     rows = _rows(text, delimiter)
     has_header = len(rows) > 1 and _are_labels(rows[0][1]) and _mostly_sentences(rows[1:])
     body = rows[has_header:]
@@ -89,20 +97,11 @@ def from_table(text: str, path: Path, layout: str | None, column: str | None) ->
     return None
 
 
-def _likeliest_delimiter(text: str) -> str:
-    def evenness(delimiter: str) -> bool:
-        widths = {len(cells) for _, cells in _rows(text, delimiter)}
-        return len(widths) == 1 and min(widths) > 1
-
-    return max(",;\t|", key=evenness)
-
-
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text) + 1))
-    reader, rows, line = csv.reader(io.StringIO(text), delimiter=delimiter), [], 1
-    for cells in reader:
+    rows, line = [], 1
+    for cells, lines_read in csv_rows(text, delimiter=delimiter):
         rows += [(line, cells)] if "".join(cells).strip() else []
-        line = reader.line_num + 1
+        line = lines_read + 1
     return rows
 
 
@@ -110,7 +109,7 @@ def _mostly_sentences(rows: Sequence[tuple[int, list[str]]]) -> bool:
     return 2 * sum(any(FINISHED.search(cell) or EOS.search(cell) for cell in cells) for _, cells in rows) > len(rows)
 
 
-def _by_number(rows: Sequence[tuple[int, list[str]]], column: str, path: Path, header: Sequence[str]) -> Reading:
+def _by_number(rows: Sequence[tuple[int, list[str]]], column: str, path: Path, header: Sequence[str]) -> Texts:
     numbers = [str(number + 1) for number in range(max((len(cells) for _, cells in rows), default=0))]
     if not all(part.strip() in numbers for part in column.split(",")):
         raise no_such_column(path, column, [name for name in header if name] or numbers)
@@ -126,7 +125,7 @@ def _cell(line: int, name: str, cells: Sequence[str], must_be_full: bool = False
     return Cell(line, name, list(cells), not all(present if must_be_full else present[: sum(present)]))
 
 
-def _under_header(text: str, path: Path, header: Header) -> Reading:
+def _under_header(text: str, path: Path, header: Header) -> Texts:
     """Texts may end early, but not ROCStories', nor a last row that alone is cut short."""
     rows = list(table_rows(text, header, path))
     cut = {row.line for row in rows if row.short}
@@ -135,22 +134,21 @@ def _under_header(text: str, path: Path, header: Header) -> Reading:
     return f"a table, columns {', '.join(header.columns[at] for at in header.content)}", cells
 
 
-def from_records(container: str, rows: Rows, column: str | None) -> Reading:
-    cells, keys = [], list[str]()
+def from_records(rows: Rows, column: str | None, keys: list[str]) -> Iterator[Cell]:
+    """The first record that has columns fills `keys`."""
     for number, place, row in rows:
         if not isinstance(row, dict):
-            cells.append(Cell(number, "", _text(row, place)))
+            yield Cell(number, "", _text(row, place))
         elif "shuf_sents" in row and not column:
-            cells.append(Cell(number, "", _unshuffled(row, place)))
+            yield Cell(number, "", _unshuffled(row, place))
         else:
-            keys = keys or _record_keys(row, column, place)
+            keys[:] = keys or _record_keys(row, column, place)
             if keys[0] not in row:
                 raise no_such_column(place, keys[0], list(row))
             values = [_text(row.get(key), place) for key in keys]
             if len(keys) > 1 and not all(isinstance(value, str) for value in values):
                 raise InputError(f"{place}: of several columns, each must hold one sentence")
-            cells.append(Cell(number, "", values[0]) if len(keys) == 1 else _cell(number, "", list(map(str, values))))
-    return container + (f", columns {', '.join(keys)}" if keys else ""), cells
+            yield Cell(number, "", values[0]) if len(keys) == 1 else _cell(number, "", list(map(str, values)))
 
 
 def _record_keys(row: dict[str, Any], column: str | None, place: str) -> list[str]:

@@ -1,12 +1,12 @@
 """Files of texts that have no columns to choose from: a text a line, or a text a paragraph."""
 
-import csv
 import re
 from itertools import pairwise
 from pathlib import Path
 
 from posdiff.core.errors import InputError
-from posdiff.sequence.readers.columns import Cell, Reading
+from posdiff.io.tables import csv_rows
+from posdiff.sequence.readers.columns import Cell, Texts
 from posdiff.sequence.readers.prose import FINISHED, is_wrapped, parted_by_eos, split_sentences
 
 Lines = list[tuple[int, str]]  # each with its number
@@ -19,7 +19,7 @@ _ID = re.compile(r"[\w-]*\d[\w-]*[.:)]?")
 _EITHER = "give --layout lines for a text a line, or --layout paragraphs for texts parted by blank lines"
 
 
-def from_plain(text: str, path: Path, table: str | None) -> Reading:
+def from_plain(text: str, path: Path, table: str | None) -> Texts:
     """`table` is the layout that was expected, if any was."""
     lines = _numbered(text)
     if parted_by_eos([line for _, line in lines]):
@@ -43,19 +43,19 @@ def from_plain(text: str, path: Path, table: str | None) -> Reading:
     return from_paragraphs(text, path)
 
 
-def from_lines(text: str, _path: Path) -> Reading:
+def from_lines(text: str, _path: Path) -> Texts:
     lines = _numbered(text)
     if parted_by_eos([line for _, line in lines]):
         return "<eos> between sentences", _cells([(number, _unquoted(line)) for number, line in lines])
     return "a text a line", _cells(lines)
 
 
-def from_paragraphs(text: str, _path: Path) -> Reading:
+def from_paragraphs(text: str, _path: Path) -> Texts:
     blocks = _blocks(_numbered(text))
     return "paragraphs", _cells([(block[0][0], " ".join(line for _, line in block)) for block in blocks])
 
 
-def from_tabs(text: str, path: Path) -> Reading:
+def from_tabs(text: str, path: Path) -> Texts:
     joined = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0][1:-1].split()).replace('""', '"'), text)
     rows = [(number, line.split("\t")) for number, line in _numbered(joined)]
     leading = [cells[0].strip() for _, cells in rows if len(cells) > 1]
@@ -92,7 +92,7 @@ def _cells(texts: Lines) -> list[Cell]:
 def _unquoted(line: str) -> str:
     # Quoting opens before the first sentence and may close at the last, which would give both away.
     if line.startswith('"') and (re.match(r'"(?:[^"]|"")*<eos>', line) or '""' in line):
-        parsed = next(csv.reader([line], delimiter="\t"))
+        parsed = csv_rows(line, delimiter="\t")[0][0]
         if re.match(r'"(?:[^"]|"")*+"(?:\s*$|(?<=<eos> "))', line):
             return " ".join(parsed)
     return line

@@ -16,8 +16,11 @@ FINISHED = re.compile(r"""[.!?…:。！？]["'”’)\]]*\s*$""")
 # Nearly always after the last sentence. A lone letter counts only after a stop, as a[i] is none.
 _NOTE = r"\d+|citation needed|clarification needed|(?:note|nb|n) ?\d+"
 _CITATION = re.compile(rf"""(?<=[.!?"”])(?:\[(?:{_NOTE}|[a-z])\])+(?!(?-i:[a-z]))|\[(?:{_NOTE})\]""", re.IGNORECASE)
-_OWN_RULES = "am ar bg bn ca da de el en es fi fr gu hi hy it ja kk kn ml mr my nl pa pl pt ru sk ta te"  # in sentencex
+_LANGUAGES_WITH_RULES = (
+    "am ar bg bn ca da de el en es fi fr gu hi hy it ja kk kn ml mr my nl pa pl pt ru sk ta te"  # in sentencex
+)
 _INNER_STOP = re.compile(r"""\w{3}[.!?]["”]?\s+["“]?[A-Z]""")
+_ASIDE = re.compile(r"""\[[^]]*[.!?]\](?=[A-Z"“])""")  # a whole sentence in brackets, after which sentencex goes on
 _LEAST_EOS_SHARE = 0.1  # of the texts; the others may have one sentence
 _NARROWEST_WRAP = 30  # characters
 _FULL_LINE = 0.6  # of the longest
@@ -28,8 +31,10 @@ def language_code(language: str) -> str:
     """sentencex takes any name, and in silence uses English rules for one that it does not know."""
     code = re.split(r"[-_.]", language.strip().lower())[0]
     if not re.fullmatch("[a-z]{2,3}", code):
-        raise InputError(f"--language takes a code such as de or de-DE, not {language!r}; known are {_OWN_RULES}")
-    if code not in _OWN_RULES.split():
+        raise InputError(
+            f"--language takes a code such as de or de-DE, not {language!r}; known are {_LANGUAGES_WITH_RULES}"
+        )
+    if code not in _LANGUAGES_WITH_RULES.split():
         log.warning(f"'{code}' may have no rules of its own, and is then split as a related language, or as English")
     return code
 
@@ -41,8 +46,25 @@ def parted_by_eos(texts: Sequence[str]) -> bool:
     return marked >= max(1, prose, _LEAST_EOS_SHARE * len(texts))
 
 
+def without_citations(text: str) -> str:
+    return _CITATION.sub("", text)
+
+
 def split_sentences(prose: str, language: str) -> list[str]:
-    return list(sentencex.segment(language, tidy(_CITATION.sub("", prose))))
+    return list(sentencex.segment(language, tidy(without_citations(prose))))
+
+
+def sentence_starts(prose: str, language: str) -> list[int]:
+    """Where in the prose itself, whatever its spacing. A citation goes with the sentence before it."""
+    hidden = _CITATION.sub(lambda citation: " " * len(citation[0]), prose)
+    places = [at for at, character in enumerate(hidden) if not character.isspace()]
+    squeezed, starts, reached = "".join(hidden.split()), [len(prose) - len(prose.lstrip())] * bool(prose.strip()), 0
+    for sentence in sentencex.segment(language, " ".join(hidden.split())):
+        if (letters := "".join(sentence.split())) and (at := squeezed.find(letters, reached)) >= 0:
+            starts += [places[at]] if reached else []
+            starts += [places[at + aside.end()]] if (aside := _ASIDE.match(letters)) else []
+            reached = at + len(letters)
+    return starts
 
 
 def is_wrapped(lines: Sequence[str], sentences: Sequence[str]) -> bool:

@@ -1,21 +1,16 @@
-"""What people type or paste for `posdiff order`: lines, prose, lists, several texts, or JSON."""
+"""What people type or paste for `posdiff order`: lines, prose, lists and exam questions, or several of those."""
 
-import json
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import chain
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Sequence
 
 from posdiff.core.errors import InputError
-from posdiff.io.text import json_lines, parse_json, tidy
-from posdiff.sequence.readers.lists import read_list, starts_in_a_list
-from posdiff.sequence.readers.prose import is_wrapped, split_sentences
+from posdiff.io.text import tidy
+from posdiff.sequence.readers import exams
+from posdiff.sequence.readers.lists import Item, lists_among, read_items, run_in_items
+from posdiff.sequence.readers.markup import Line, cuts_markup, read_lines
+from posdiff.sequence.readers.prose import is_wrapped, sentence_starts, without_citations
+from posdiff.sequence.readers.spans import Element, Passage, Span, Unit
 
-Unit = Literal["auto", "sentence", "line", "paragraph"]
-
-_JSON_KEYS = ("sentences", "shuf_sents", "text", "sentence")
 _ENGLISH = re.compile(
     "the|and|of|to|is|was|were|are|be|been|it|its|that|this|these|with|for|from|you|your|he|his|she|her|they|their|"
     "we|our|my|have|has|had|not|but|or|at|by|as|which|what|when|then|than|there|into|until|out|up|can|will|would"
@@ -23,87 +18,119 @@ _ENGLISH = re.compile(
 _LEAST_ENGLISH, _LEAST_WORDS_TO_JUDGE = 0.08, 12
 
 
-class Typed(NamedTuple):
-    """One text to order, and how to write it out again in the form that it came in."""
-
-    elements: list[str]
-    write: Callable[[Sequence[str]], str]
-
-
-def read_typed(text: str, path: Path, unit: Unit = "auto") -> list[Typed]:
-    split = partial(split_sentences, language="en")
-    if re.match(r'\s*([\[{]\s*)+"', text) or path.suffix.lower() in (".json", ".jsonl"):
-        texts = [_from_json(value, f"{path}, {place}", split) for place, value in _json_values(text, path)]
+def read_passages(source: str, unit: Unit = "auto") -> list[Passage]:
+    items = read_items(source, read_lines(source))
+    passages, used = _lists(source, items)
+    blocks = list(_blocks([line for at, item in enumerate(items) if at not in used for line in item.lines]))
+    if unit == "paragraph":
+        paragraphs = [[line] for line in blocks[0]] if len(blocks) == 1 and not passages else blocks
+        passages += [_passage(source, [_span(one)]) for one in paragraphs]
     else:
-        blocks = [[line for line in block.split("\n") if tidy(line)] for block in re.split(r"\n\s*\n", text)]
-        texts = _from_blocks([block for block in blocks if block], unit, split)
-    texts = [one._replace(elements=kept) for one in texts if (kept := [*filter(None, map(tidy, one.elements))])]
-    if not texts:
-        raise InputError(f"{path} is empty")
-    if len(texts) > 1 and all(len(one.elements) == 1 for one in texts):
-        return [Typed([one.elements[0] for one in texts], "\n".join)]
-    return texts
+        passages += [one for block in blocks for one in _from_block(source, block, unit)]
+    passages = sorted((one for one in passages if one.elements), key=lambda one: one.span)
+    if unit == "paragraph" or all(len(one.elements) == 1 for one in passages):
+        return _joined(source, passages)
+    return passages
 
 
-def _from_blocks(blocks: list[list[str]], unit: Unit, split: Callable[[str], list[str]]) -> list[Typed]:
-    if unit == "paragraph" and blocks:
-        paragraphs = blocks[0] if len(blocks) == 1 else [" ".join(block) for block in blocks]
-        return [_as_list(paragraphs) or Typed(paragraphs, "\n\n".join)]
-    if blocks and _may_be_one_list(blocks, split) and (whole := _as_list([*chain(*blocks)])):
-        return [whole]
-    texts = []
-    for lines in blocks:
-        sentences = split(" ".join(lines))
-        is_prose = unit == "sentence" or (unit == "auto" and (len(lines) == 1 or is_wrapped(lines, sentences)))
-        texts.append(_as_list(lines) or (Typed(sentences, " ".join) if is_prose else Typed(lines, "\n".join)))
-    return texts
+def prose_passage(source: str, paragraph: Span) -> Passage:
+    text = paragraph.of(source)
+    starts = [start for start in sentence_starts(text, "en") if not cuts_markup(text, start)]
+    sentences = [
+        (start, text[start:end].rstrip()) for start, end in zip(starts, [*starts[1:], len(text)], strict=False)
+    ]
+    return _passage(source, [Span(paragraph.start + at, paragraph.start + at + len(one)) for at, one in sentences])
 
 
-def _may_be_one_list(blocks: list[list[str]], split: Callable[[str], list[str]]) -> bool:
-    """A list may have blank lines between its items and below its heading. A paragraph above it is another text."""
-    if not starts_in_a_list(top := blocks[0][0]) and len(split(top)) > 1:
-        return False
-    return all(starts_in_a_list(block[0]) for block in blocks[1:]) and sum(map(bool, map(read_list, blocks))) < 2
+def _passage(source: str, spans: Sequence[Span]) -> Passage:
+    texts = ((span, span.of(source)) for span in spans)
+    return Passage([Element(span, tidy(without_citations(text)) or tidy(text)) for span, text in texts if tidy(text)])
 
 
-def _as_list(lines: list[str]) -> Typed | None:
-    if not (listing := read_list(lines)):
-        return None
-
-    def write(items: Sequence[str]) -> str:
-        marked = [f"{marker} {item}" for marker, item in zip(listing.markers, items, strict=False)]
-        return "\n".join([tidy(listing.heading), *marked]).lstrip()
-
-    return Typed(listing.items, write)
+def _span(lines: Sequence[Line]) -> Span:
+    return Span(lines[0].span.start, lines[-1].span.end)
 
 
-def _json_values(text: str, path: Path) -> list[tuple[str, Any]]:
-    try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError):
-        if path.suffix.lower() == ".json":
-            parse_json(text, str(path))
-        return [(f"line {number}", value) for number, value in json_lines(text, path)]
-    if isinstance(whole, list) and not all(isinstance(value, str) for value in whole):
-        return [(f"entry {number}", value) for number, value in enumerate(whole, 1)]
-    return [("line 1", whole)]
+def _blocks(lines: Sequence[Line]) -> Iterator[list[Line]]:
+    starts = [at for at, line in enumerate(lines) if line.starts_block or at == 0]
+    return (list(lines[start:end]) for start, end in zip(starts, [*starts[1:], len(lines)], strict=False))
 
 
-def _from_json(value: Any, place: str, split: Callable[[str], list[str]]) -> Typed:
-    if isinstance(value, dict):
-        value = next((value[key] for key in _JSON_KEYS if key in value), None)
-    if isinstance(value, str):
-        return Typed(split(value), " ".join)
-    if not isinstance(value, list) or not all(isinstance(element, str) for element in value):
-        raise InputError(f"{place}: expected a list of sentences, or an object with `sentences` or `text`")
-    return Typed(value, " ".join)
+def _from_block(source: str, lines: list[Line], unit: Unit) -> list[Passage]:
+    span, rows = _span(lines), [line.span.of(source) for line in lines]
+    if unit != "line" and not any(line.is_whole for line in lines):
+        items = run_in_items(source, span)
+        if listed := _lists(source, items)[0]:
+            return listed
+        prose = prose_passage(source, span)
+        if unit == "sentence" or len(lines) == 1 or is_wrapped(rows, [one.reading for one in prose.elements]):
+            return [prose]
+    return [_passage(source, [line.span for line in lines])]
+
+
+def _lists(source: str, items: Sequence[Item]) -> tuple[list[Passage], set[int]]:
+    """Each list as a passage; and the items that are in one, or are its heading, its footer or its answers."""
+    passages, used, labels = list[Passage](), set[int](), list[str]()
+    for listed, new_labels in lists_among(items):
+        if exams.offers_answers(source[items[listed[0]].span.start : items[listed[-1]].span.end], labels):
+            used.update(_surroundings(source, items, listed))
+            continue
+        ends, labels = exams.given_ends(items, listed), [items[at].label for at in listed]
+        members = sorted([*listed, *ends])
+        around = _surroundings(source, items, range(members[0], members[-1] + 1))
+        elements = {at: one for at in members if (one := items[at].element(source, at not in ends)).reading}
+        heading = source[items[around.start].span.start : items[members[0]].span.start]
+        pins = {index: ends[at] for index, at in enumerate(elements) if at in ends}
+        if not pins and new_labels and len(elements) > 2 and exams.is_instruction(heading):
+            pins = exams.ends_said_to_be_fixed(heading, len(elements))
+        passages.append(Passage(list(elements.values()), pins, new_labels))
+        used.update(around)
+        if around.stop < len(items):
+            below = _block_of(items, around.stop)
+            used.update(below if exams.offers_answers(_text(source, items, below), labels) else ())
+    return passages, used
+
+
+def _surroundings(source: str, items: Sequence[Item], listed: range) -> range:
+    """A list, the rest of its blocks, and a heading above: one sentence or an instruction. More is another text."""
+    start, stop = _block_of(items, listed[0]).start, _block_of(items, listed[-1]).stop
+    while start > 0:
+        above = _block_of(items, start - 1)
+        text = _text(source, items, above)
+        is_title = start == listed.start and len(above) == len(sentence_starts(text, "en")) == 1
+        if not (is_title or (items[listed[0]].label and exams.is_instruction(text))):
+            break
+        start = above.start
+    return range(start, stop)
+
+
+def _block_of(items: Sequence[Item], at: int) -> range:
+    start = next(index for index in range(at, -1, -1) if items[index].lines[0].starts_block)
+    return range(start, next((i for i in range(at + 1, len(items)) if items[i].lines[0].starts_block), len(items)))
+
+
+def _text(source: str, items: Sequence[Item], block: range) -> str:
+    return source[items[block[0]].span.start : items[block[-1]].span.end]
+
+
+def _joined(source: str, passages: Sequence[Passage]) -> list[Passage]:
+    """Lone elements that only blank lines part are one text."""
+    joined, was_lone = list[Passage](), False
+    for passage in passages:
+        is_lone = len(passage.elements) == 1
+        if is_lone and was_lone and not tidy(source[joined[-1].span.end : passage.span.start]):
+            joined[-1] = Passage([*joined[-1].elements, *passage.elements])
+        else:
+            joined.append(passage)
+        was_lone = is_lone
+    return joined
 
 
 def find_element(elements: Sequence[str], wanted: str, option: str) -> int:
     """By its number in the input, from 1, or by some of its words."""
     if wanted.isdecimal() and 1 <= int(wanted) <= len(elements):
         return int(wanted) - 1
-    words, folded = tidy(wanted).casefold(), [element.casefold() for element in elements]
+    words, folded = tidy(wanted).casefold(), [tidy(element).casefold() for element in elements]
     for matches in (str.__eq__, str.startswith, str.__contains__):
         if len(found := [at for at, element in enumerate(folded) if matches(element, words)]) == 1:
             return found[0]

@@ -1,7 +1,7 @@
-"""VIST's story-in-sequence JSON, with a folder of images, as items."""
+"""VIST's story-in-sequence JSON, with a folder of images, as stories."""
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +10,8 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 from posdiff.core.errors import InputError
 from posdiff.core.section import listed
 from posdiff.io.images import find_images
-from posdiff.io.pack.item import Content, Dropped, Item
-from posdiff.io.pack.pictures import stored_picture
 from posdiff.io.text import parse_json, read_text, tidy
-from posdiff.sequence.readers.texts import check_sentences, fingerprint
+from posdiff.sequence.readers.story_tables import Entry
 
 
 class Annotation(BaseModel, coerce_numbers_to_str=True):
@@ -29,15 +27,14 @@ class StoriesInSequence(BaseModel):
     annotations: list[Annotated[tuple[Annotation], BeforeValidator(listed)]]
 
 
-def story_items(path: Path, images: Path, max_side: int | None, encoding: str | None = None) -> list[Item]:
+def vist_stories(path: Path, images: Path, encoding: str | None) -> Iterator[tuple[str, str | None, list[Entry] | str]]:
+    """Each one's name, its album, and its elements or the reason why it has none."""
     stories = defaultdict(list)
     for page in _read_annotations(path, encoding):
         stories[page.story_id].append(page)
     photos = {photo.stem: photo for photo in reversed(find_images(images))}
-    return [
-        Item(name, pages[0].album_id or name, partial(_load, pages, photos, max_side))
-        for name, pages in stories.items()
-    ]
+    for name, pages in stories.items():
+        yield name, pages[0].album_id, _entries(sorted(pages, key=lambda page: page.place), photos)
 
 
 def _read_annotations(path: Path, encoding: str | None) -> list[Annotation]:
@@ -52,20 +49,13 @@ def _read_annotations(path: Path, encoding: str | None) -> list[Annotation]:
     return [page for (page,) in document.annotations]
 
 
-def _load(pages: list[Annotation], photos: dict[str, Path], max_side: int | None) -> Content:
-    pages = sorted(pages, key=lambda page: page.place)
-    captions, fields = [tidy(page.original_text or page.text or "") for page in pages], {}
-    check_sentences(captions)
-    if not all(captions):
-        raise Dropped("empty caption")
-    if len({page.place for page in pages}) < len(pages):
-        raise Dropped("two pages in one place")
-    for index, path in enumerate(photos.get(page.photo) for page in pages):
-        if path is None:
-            raise Dropped("missing image")
-        try:
-            ending, data, _ = stored_picture(path, max_side)
-        except InputError as error:
-            raise Dropped("unreadable image") from error
-        fields[f"{index}.{ending}"] = data
-    return Content(fields, {"sentences": captions}, fingerprint(captions))
+def _entries(pages: list[Annotation], photos: dict[str, Path]) -> list[Entry] | str:
+    captions = [tidy(page.original_text or page.text or "") for page in pages]
+    faults = {
+        "empty caption": not all(captions),
+        "two pages in one place": len({page.place for page in pages}) < len(pages),
+        "missing image": any(page.photo not in photos for page in pages),
+    }
+    return next(filter(faults.get, faults), None) or [
+        (photos[page.photo], caption) for page, caption in zip(pages, captions, strict=True)
+    ]

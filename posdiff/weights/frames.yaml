@@ -1,0 +1,2 @@
+task: {kind: story}
+method: {kind: frames}
