@@ -27,6 +27,13 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def no_backbone_for_standing_upright(request, monkeypatch):
+    """Only tests that ask for it download one."""
+    if not request.node.get_closest_marker("downloads"):
+        monkeypatch.setattr("posdiff.puzzle.upright._network", lambda: None)
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     """Small shards of each task, and a tiny language model, all made here."""

@@ -25,12 +25,19 @@ from posdiff.core.sets import Example
 from posdiff.io.bundled import photograph
 from posdiff.nn.batch import collate
 from posdiff.puzzle.pieces import Damage, cut, make_puzzle
+from posdiff.training.loader import Loader
+from posdiff.training.streams import fresh_streams
 
 ROOT = Path(__file__).parents[1]
+V1, SECOND_RELEASE = ROOT / "tests/fixtures/v1", ROOT / "tests/fixtures/second-release"
 BIN = Path(sys.executable).parent
 OPENERS = ["first", "second", "then", "later", "finally"]
 NOUNS = ["cat", "dog", "bird", "fish", "goat", "hen", "lion", "frog"]
 VERBS = ["ran", "sat", "ate", "slept", "sang", "hid"]
+TINY_SLOTS = [
+    "puzzle/best_cpu", "task={grids: [3x3, 3x4], piece: 8}", "encoder.border={fine_width: 32, blocks: 1, code: 3}",
+    "method={width: 32, layers: 2, steps: 2}", "data={budget: 24, shuffle: 4}", "train.precision=fp32",
+]  # fmt: skip
 TINY_PUZZLE = [
     "puzzle/cpu", "task.grids=[3x3,3x4]", "task.piece=8", "encoder.fine_width=8", "encoder.coarse_width=8",
     "encoder.blocks=0", "denoiser.width=32", "method.inference_ratio=150", "method.patience=5", "data.budget=24",
@@ -62,6 +69,11 @@ def succeed(*arguments):
     ran = cli(*arguments)
     assert ran.status == 0, ran.err
     return ran
+
+
+def loader_of(config, source):
+    """That of a lone rank, at the start."""
+    return Loader(config, source, fresh_streams(config, 1), 0, 1)
 
 
 def free_port():
@@ -183,20 +195,28 @@ class Corpus:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.language_model())
             sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
             sizes |= {"num_key_value_heads": 2, "bos_token_id": 2, "eos_token_id": 3, "initializer_range": 0.3}
+            local = {"window_size": 12, "attention_types": [[["global", "local"], 1]]}
+            sizes |= {"mistral": {"sliding_window": 12}, "gpt_neo": local}.get(family, {})
             config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **sizes)
             torch.manual_seed(0)
             transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
             tokenizer.save_pretrained(folder)
         return folder
 
-    @cached_property
-    def image_model(self):
+    def _timm_model(self, name):
         """A tiny timm network with random weights, saved as a pretrained one is."""
         import timm
 
-        network = timm.create_model("test_efficientnet")
-        timm.models._hub.save_for_hf(network, self.folder / "timm", safe_serialization=True)
-        return f"local-dir:{self.folder / 'timm'}"
+        timm.models._hub.save_for_hf(timm.create_model(name), self.folder / name, safe_serialization=True)
+        return f"local-dir:{self.folder / name}"
+
+    @cached_property
+    def image_model(self):
+        return self._timm_model("test_efficientnet")
+
+    @cached_property
+    def vision_transformer(self):
+        return self._timm_model("test_vit")
 
     def text_run(self, config="sentences/cpu"):
         tuned = []
@@ -213,6 +233,9 @@ class Corpus:
 
     def puzzle_run(self):
         return [*TINY_PUZZLE, f"data.train={self.puzzles}", f"data.val={self.puzzles}"]
+
+    def slot_run(self):
+        return [*TINY_SLOTS, f"data.train={self.puzzles}", f"data.val={self.puzzles}"]
 
     def model(self, name):
         """A model file that has learned the openers: "story", or the name of a text config."""

@@ -8,15 +8,17 @@ import numpy as np
 import torch
 
 from bench.busy import covered
-from bench.calibration import calibration_error
 from bench.gpu_check import Check, attempt, losses_follow, targets
+from bench.many_ranks import data_plan
+from bench.slots import slot_rows
 from bench.text_mix import is_plain, mixed, tokenised
-from benchmarks.timing import Track
+from benchmarks.timing import Timer
+from posdiff.config.loading import load_run_config
 
 
 def race(ours, **peers):
-    track = Track(torch.device("cpu"), torch.float32, seconds=0, small=True)
-    return list(track.race("race", ours, peers, reference=lambda: torch.ones(2), memory=False))
+    timer = Timer(torch.device("cpu"), torch.float32, seconds=0, small=True)
+    return list(timer.race("race", ours, peers, reference=lambda: torch.ones(2), memory=False))
 
 
 def test_a_peer_that_is_inexact_or_cannot_run_does_not_end_a_race():
@@ -46,17 +48,30 @@ def test_targets_take_the_worst_row_and_losses_that_part_fail():
         {"name": "denoiser_step", "peer": "pyg", "speedup": 12},
         {"name": "attention_mixed_forward", "peer": "padded_sdpa", "speedup": 2},
         {"name": "attention_mixed_backward_bf16", "peer": "flex", "speedup": 0.9},
+        {"name": "best_step", "mfu": 0.4},
         {"name": "train_best", "losses": [2.0, 1.0]},
         {"name": "train_best_twins", "losses": [2.0, 1.25]},
     ]
-    assert [(row["least"], row["met"]) for row in targets(rows)] == [(12, True), (0.9, False), (None, None)]
+    assert [(row["least"], row["met"]) for row in targets(rows)] == [
+        (0.4, True),
+        (12, True),
+        (0.9, False),
+        (None, None),
+    ]
     assert "failed" in losses_follow(rows)
     assert covered([(5, 9), (0, 2), (1, 3), (6, 7)]) == 7
 
 
-def test_calibration_error_weighs_each_tenth_of_the_scale_by_its_share():
-    confidence, right = np.array([1.0, 1.0, 1.0, 0.25]), np.array([True, True, False, True])
-    assert calibration_error(confidence, right) == (1 + 0.75) / 4
+def test_the_padded_peer_is_the_same_model():
+    rows = list(slot_rows(Timer(torch.device("cpu"), torch.float32, seconds=0, small=True)))
+    assert [(row["name"], row["peer_difference"] < 1e-4) for row in rows] == [("slot_step", True), ("slot_solve", True)]
+
+
+def test_a_rank_of_many_has_its_share_of_every_epoch():
+    config = load_run_config(["puzzle/best", f"train.global_budget={1024 * 4096}"])
+    assert data_plan(config, 1000, shards=40) == {
+        "times that a sample comes": (1, 1), "samples of a rank": (19, 40), "most shards that a rank opens": 2,
+    }  # fmt: skip
 
 
 def test_the_text_mix_keeps_each_texts_order_and_uses_a_source_up_before_repeating_it():

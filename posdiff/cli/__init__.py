@@ -25,7 +25,8 @@ app = typer.Typer(
 app.add_typer(pack.app, name="pack")
 for command in (
     puzzles.solve, puzzles.scramble, sequences.order, train.train, evaluate.evaluate, evaluate.compare,
-    evaluate.report, sequences.vote, evaluate.export, inspect.config, inspect.doctor,
+    evaluate.report, evaluate.calibrate, sequences.vote, evaluate.export, inspect.config, inspect.plan,
+    inspect.doctor,
 ):  # fmt: skip
     app.command()(command)
 
@@ -41,7 +42,12 @@ def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
-) -> None: ...
+    plugins: Annotated[list[str] | None, typer.Option(help="A Python file of your own parts. Repeatable.")] = None,
+) -> None:
+    for file in plugins or []:
+        from posdiff.config.plugins import load_plugins
+
+        load_plugins(file)
 
 
 def _unwind(signal_number: int, _frame: object) -> None:
@@ -56,6 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not sys.warnoptions:
         warnings.simplefilter("ignore", FutureWarning)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads and forked loaders deadlock
     before = signal.signal(signal.SIGTERM, _unwind)
     try:

@@ -14,11 +14,12 @@ from posdiff.core.errors import InputError
 
 if TYPE_CHECKING:
     from posdiff.core.sets import ElementSet, Ints, Solution
+    from posdiff.core.task import Task
     from posdiff.solver import Solver
 
 MODEL_HELP = (
     "A run folder, a .safetensors file, hf-hub:OWNER/NAME, "
-    "puzzle, paikin-tal, gallagher, pomeranz, text, likelihood or random."
+    "puzzle, shreds, paikin-tal, gallagher, pomeranz, text, likelihood or random."
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
@@ -32,6 +33,7 @@ Encoding = Annotated[
     str | None,
     typer.Option(help="Of the text files, such as cp1251. UTF-8, -16, -32 and Windows-1252 need not be named."),
 ]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Also replace files that posdiff did not write.")]
 Animation = Annotated[Path | None, typer.Option(help="Save the reverse process as a .gif, .webp or .png.")]
 Positions = Annotated[Path | None, typer.Option(help="Save a picture of the predicted positions.")]
 
@@ -44,16 +46,27 @@ def split_overrides(arguments: Sequence[str], what: str) -> tuple[list[str], lis
     return [one for one in arguments if one not in overrides], overrides
 
 
-def open_solver(model: str, device: str | None, overrides: list[str] | None, task: str) -> "Solver":
+def _for_any_task(model: str, overrides: list[str], task: str) -> list[str]:
+    from posdiff.config.model_file import find_model, suits_any_task
+
+    return [f"task.kind={task}", *overrides] if suits_any_task(find_model(model)) else overrides
+
+
+def task_of(model: str, overrides: list[str], task: str) -> "Task":
+    """Without building the model, which may first have to download."""
+    from posdiff.config.model_file import find_model, read_configs
+    from posdiff.config.overrides import outside
+
+    return read_configs(find_model(model), outside(_for_any_task(model, overrides, task), "seed"))[0].task
+
+
+def open_solver(model: str, device: str | None, overrides: list[str], task: str) -> "Solver":
     """`task` is for a model that suits any."""
     gc.disable()  # imports make objects that last, and searching them for garbage slows both start and exit
     try:
-        from posdiff.config.model_file import find_model, suits_any_task
         from posdiff.solver import load
 
-        path = find_model(model)
-        chosen = [f"task.kind={task}"] if suits_any_task(path) else []
-        solver = load(model, device=device, overrides=[*chosen, *(overrides or [])])
+        solver = load(model, device=device, overrides=_for_any_task(model, overrides, task))
         if sys.modules.get("torch"):  # some methods never load it
             from posdiff.nn.hardware import tune_process
 
@@ -64,9 +77,12 @@ def open_solver(model: str, device: str | None, overrides: list[str] | None, tas
         gc.enable()
 
 
-def check_targets(sources: Sequence[Path], *targets: Path | None, animation: Path | None = None) -> None:
+def check_targets(
+    sources: Sequence[Path], *targets: Path | None, overwrite: bool, animation: Path | None = None
+) -> None:
     from posdiff.io.charts import check_animation_target
     from posdiff.io.images import check_image_target
+    from posdiff.io.outputs import check_replaceable
 
     outputs = [path.resolve() for path in (*targets, animation) if path]
     inputs = {path.resolve() for path in sources}
@@ -79,6 +95,8 @@ def check_targets(sources: Sequence[Path], *targets: Path | None, animation: Pat
         check_image_target(target)
     if animation:
         check_animation_target(animation)
+    for target in filter(None, () if overwrite else (*targets, animation)):
+        check_replaceable(target)
 
 
 def save_pictures(
@@ -92,8 +110,11 @@ def save_pictures(
     from posdiff.evaluation import figures
     from posdiff.io.charts import write_animation
     from posdiff.io.images import write_image
+    from posdiff.io.outputs import remember
 
     if animation:
         write_animation(figures.animation(solver.task, given, solution, shown_at), animation)
+        remember(animation)
     if positions:
         write_image(figures.positions_picture(solver.task, given, solution), positions)
+        remember(positions)

@@ -27,7 +27,7 @@ def train(
     from posdiff.training.session import launch
 
     try:
-        launch(load_run_config(arguments or []), stop, own_process=True)
+        launch(load_run_config(arguments or []), stop, dedicated=True)
     except Stopped as stopped:
         log.info(str(stopped))
         raise typer.Exit(stop.exit_status(stopped.signal_number)) from stopped

@@ -47,7 +47,7 @@ def wheel(tmp_path_factory):
 def test_the_readmes_paragraph_is_ordered_from_a_wheel(wheel, tmp_path):
     (command,) = (block for block in shell_blocks("README.md") if block.startswith("posdiff order"))
     promised = [line[2:] for line in (ROOT / "README.md").read_text("utf-8").splitlines() if line.startswith("> ")]
-    assert run("bash", "-euc", command, cwd=tmp_path, env=wheel) == " ".join(promised) + "\n"
+    assert run("bash", "-euc", command, cwd=tmp_path, env=wheel).split() == " ".join(promised).split()
 
 
 def test_the_tutorial_runs_from_a_wheel(wheel, tmp_path):

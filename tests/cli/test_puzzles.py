@@ -6,9 +6,9 @@ import pytest
 from PIL import Image, ImageSequence
 
 from posdiff.core.grid import Grid
-from posdiff.puzzle.cutting import Hints
+from posdiff.puzzle.capture.cutting import Hints
+from posdiff.puzzle.capture.tiles import read_tiles
 from posdiff.puzzle.pieces import cut
-from posdiff.puzzle.readers import read_puzzle
 from scrambling import screenshot, shuffled
 from support import cli, picture, puzzle, succeed
 
@@ -50,7 +50,7 @@ def test_a_folder_of_tiles_finds_its_grid(tmp_path):
         Image.fromarray(piece).save(f"tiles/tile {index}.PNG")
     assert "found a 6x8 grid" in succeed("solve", "tiles", "--out", "solved.png").err
     np.testing.assert_array_equal(Image.open("solved.png"), WHOLE)
-    assert "48 tiles do not fit" in cli("solve", "tiles", "--grid", "6x7", "--out", "no.png").err
+    assert "48 pieces do not fit" in cli("solve", "tiles", "--grid", "6x7", "--out", "no.png").err
     Image.new("RGB", (9, 9)).save("tiles/tile 3.PNG")
     assert "tile 3.PNG is 9x9" in cli("solve", "tiles", "--out", "no.png").err
 
@@ -161,7 +161,7 @@ def test_tiles_of_wide_numbers_share_one_white(kind):
     grey[0, 0] = 1
     values = grey.astype(kind) * 250 if kind is np.int32 else grey.astype(kind)
     save_tiles(list(cut(values, Grid(3, 4))[..., 0]))
-    assert min(tile.max() for tile in read_puzzle(Path("tiles"), Hints()).tiles) == 1
+    assert min(tile.max() for tile in read_tiles(Path("tiles"), Hints()).rgb) == 1
 
 
 @pytest.mark.parametrize(("width", "model"), [(1, "paikin-tal"), (2, "puzzle"), (4, "puzzle"), (5, "puzzle")])
