@@ -7,6 +7,7 @@ HEADERS := $(wildcard csrc/*.h csrc/*/*.h csrc/*/*/*.h)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo docs test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels
+.PHONY: weights-puzzle weights-puzzle-0.1 weights-puzzle-0.2 weights-upright weights-shreds weights-text
 
 install: $(VENV)/.installed
 
@@ -54,6 +55,47 @@ format: install
 bench: install
 	PYTHONPATH=kernels $(BIN)/python -m benchmarks --models --out build/bench.json $(ARGS)
 
+# The shipped models, from the shards that posdiff/weights/README.md names.
+WEIGHTS := posdiff/weights
+WORN := --variant task.grids=12x12 --variant 'task.grids=12x12 task.erosion=2' \
+	--variant 'task.grids=10x10 task.piece=50 task.erosion=5' --variant 'task.grids=5x5 task.piece=108 task.erosion=6' \
+	--variant 'task.grids=3x3 task.piece=144 task.erosion=24'
+SMALL := --variant 'task.grids=3x3 task.piece=74 task.erosion=5' --variant 'task.grids=6x6 task.rotation=true task.erosion=2'
+
+weights-puzzle: install
+	$(BIN)/posdiff train puzzle/general_tuned
+	$(BIN)/posdiff calibrate runs/puzzle-general-tuned shards/puzzle/val shards/flickr/val $(WORN) $(SMALL) \
+		--overwrite --out $(WEIGHTS)/puzzle.safetensors
+
+weights-upright: install
+	$(BIN)/python -m bench.upright fit shards/flickr/train shards/puzzle/train shards/bookdash/train@200 \
+		shards/flowers/train@200 bundled:drawn@200
+
+weights-shreds: install
+	$(BIN)/posdiff train puzzle/shreds
+	cp runs/shreds/model.safetensors $(WEIGHTS)/shreds.safetensors
+
+weights-puzzle-0.2: install
+	$(BIN)/posdiff train puzzle/seam_head
+	$(BIN)/posdiff train puzzle/seam_head_tuned
+	$(BIN)/posdiff calibrate runs/puzzle-seam-head-tuned shards/puzzle/val shards/flickr/val $(WORN) \
+		--overwrite --out $(WEIGHTS)/puzzle-0.2.safetensors
+
+weights-puzzle-0.1: install
+	$(BIN)/posdiff train puzzle/shipped
+	$(BIN)/posdiff calibrate runs/puzzle-shipped shards/puzzle/val $(WORN) --overwrite --out $(WEIGHTS)/puzzle-0.1.safetensors
+
+shards/mix/train: TEXTS := 45000
+shards/mix/val: TEXTS := 400
+shards/mix/%: | install
+	$(BIN)/python -m bench.text_mix shards $* $(TEXTS) >shards/mix-$*.jsonl
+	$(BIN)/posdiff pack sentences shards/mix-$*.jsonl --out $@
+
+weights-text: shards/mix/train shards/mix/val
+	$(BIN)/posdiff train sentences/general
+	rm -rf build/text && $(BIN)/posdiff export runs/sentences-general build/text --difference
+	cp build/text/model.safetensors $(WEIGHTS)/text.safetensors
+
 # A machine that has $(CARRY) and no $(VENV) uses its own Python, and needs no network.
 CARRY := build/carry
 OFFLINE := $(and $(wildcard $(CARRY)/*.whl),$(if $(wildcard $(BIN)/python),,yes))
@@ -69,12 +111,11 @@ build/site/.installed: $(wildcard $(CARRY)/*.whl) $(CPP) $(HEADERS)
 
 # What a GPU image with the usual torch stack lacks. DeepSpeed is published as source alone.
 GPU_PYTHON_VERSION ?= 3.12
-WHEELS ?= pydantic platformdirs webdataset sentencex einops hjson msgpack py-cpuinfo pybind11
+WHEELS ?= pydantic ftfy tenacity platformdirs webdataset sentencex einops hjson msgpack py-cpuinfo pybind11 "setuptools>=77"
 gpu-wheels: install
 	rm -rf $(CARRY)
 	DS_ACCELERATOR=cpu $(BIN)/pip wheel --quiet --no-deps --wheel-dir $(CARRY) deepspeed
 	$(BIN)/pip download --quiet --only-binary=:all: --python-version $(GPU_PYTHON_VERSION) --dest $(CARRY) \
 		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 $(WHEELS)
 	rm -f $(CARRY)/numpy-*.whl
-	PYTHONPATH=kernels $(BIN)/python -m bench.release
 	du -sh $(CARRY)

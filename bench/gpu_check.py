@@ -18,24 +18,26 @@ from pathlib import Path
 
 import torch
 
-from bench.recipes import RECIPES, recipe
-from bench.release import release_at_hand
+from bench.recipes import recipe
 from benchmarks import results
 from benchmarks.timing import Row
+from posdiff.core.cores import usable_cores
 from posdiff.core.errors import first_line
-from posdiff.nn.hardware import usable_cores
+from posdiff_kernels.tiling import TIMED_LAUNCHES, timed_launches
 
 # Compiling kernels takes most of the tests' time, so they run in parts, side by side.
 TESTS = {
+    "slot_head": ["test_slot_head.py", "test_norm.py"],
     "attention_heads": ["test_attention.py", "-k", "three_backends"],
     "attention_dtypes": ["test_attention.py", "-k", "unfused_form"],
     "attention": ["test_attention.py", "-k", "not three_backends and not unfused_form"],
-    "others": [".", "--ignore=test_attention.py", "--ignore=test_compile.py"],
+    "others": [".", *(f"--ignore=test_{name}.py" for name in ("attention", "compile", "slot_head", "norm"))],
 }
-SUITES = ("busy", "models", "attention", "seams", "ddim", "assignment", "release")
+SUITES = ("busy", "slot_head", "tiles", "attention", "slots", "seams", "models", "ddim", "assignment")
 CHECKS_END, BENCHMARKS_END = 240, 520  # seconds from the start
+LONGEST_SUITE = 100  # seconds; one that is slow to compile must leave time for the next
 LOSS_TOLERANCE = 0.05
-_FALLBACKS = ("not using the Triton", "sampling without a CUDA graph")
+_FALLBACKS = ("not using the Triton", "going on without a CUDA graph")
 
 
 @dataclass
@@ -99,7 +101,8 @@ class Check:
 
     def suite(self, name: str, out: Path) -> Row:
         options = ["--only", name, "--seconds=0.2", f"--out={out}", "--append", *["--small"] * self.small]
-        print(self.run(["-m", "benchmarks", *options], BENCHMARKS_END))
+        until = min(BENCHMARKS_END, time.monotonic() - self.began + LONGEST_SUITE)
+        print(self.run(["-m", "benchmarks", *options], until))
         return {}
 
 
@@ -124,9 +127,12 @@ def targets(rows: list[Row]) -> Iterator[Row]:
     """A target that is missed is no failure. `met` is null if it could not be measured."""
     races = [row for row in rows if "speedup" in row]
     measured = {
+        ("share_of_bf16_peak", 0.3): [row["mfu"] for row in rows if row["name"] == "best_step"],
         ("times_pyg", 10): [row["speedup"] for row in races if (row["name"], row["peer"]) == ("denoiser_step", "pyg")],
         ("times_best_torch_attention", 1): [
-            row["speedup"] for row in races if row["name"].startswith("attention_mixed") and row["peer"] != "pyg"
+            row["speedup"]
+            for row in races
+            if row["name"].startswith(("attention_slots", "attention_mixed")) and row["peer"] != "pyg"
         ],
         ("gpu_busy", 0.8): [row["gpu_busy"] for row in rows if row.get("gpu_busy") is not None],
     }
@@ -137,10 +143,12 @@ def targets(rows: list[Row]) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench.gpu_check", description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("build/gpu.json"))
+    parser.add_argument("--out", type=Path, default=Path("build/gpu.json"), help="a .json file, or its folder")
     parser.add_argument("--shards", default="bundled:train", help="of pictures to train on")
     parser.add_argument("--small", action="store_true", help="rehearse at tiny sizes; the times mean nothing")
     options, began = parser.parse_args(), time.monotonic()
+    if options.out.suffix != ".json":
+        options.out /= "gpu.json"
     if not torch.cuda.is_available():
         sys.exit("this needs a CUDA GPU; `make test-pretend-cuda` rehearses it without one")
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
@@ -153,11 +161,12 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(max(2, usable_cores() // 2)) as pool:
         check = Check(Path(scratch), options.small, options.shards, began)
-        jobs: dict[str, Callable[[], Row]] = {f"train_{name}": partial(check.resumed, name) for name in RECIPES}
-        jobs["train_best_twins"] = check.with_twins
+        jobs: dict[str, Callable[[], Row]] = {
+            "train_best": partial(check.resumed, "best"),
+            "train_best_twins": check.with_twins,
+            "train_paper": partial(check.resumed, "paper"),
+        }
         jobs |= {f"tests_{name}": partial(check.tests, arguments) for name, arguments in TESTS.items()}
-        if release_at_hand():
-            jobs["build_release"] = lambda: {"result": check.run(["-m", "bench.release", "build"], CHECKS_END).strip()}
         for finished in as_completed(pool.submit(attempt, *job) for job in jobs.items()):
             record(finished.result())
         record(attempt("losses_follow_the_twins", lambda: losses_follow(results.read(options.out))))
@@ -165,6 +174,8 @@ def main() -> None:
             record(attempt(f"suite_{suite}", partial(check.suite, suite, options.out)))
     for row in targets(results.read(options.out)):
         record(row)
+    timed = {name: shape for row in results.read(options.out) for name, shape in row.get("timed_launches", {}).items()}
+    options.out.with_name(TIMED_LAUNCHES.name).write_text(json.dumps(timed_launches() | timed, indent=1) + "\n")
     failed = [row["name"] for row in results.read(options.out) if "failed" in row]
     print(f"{options.out}, after {math.ceil(time.monotonic() - began)} s; failed: {', '.join(failed) or 'nothing'}")
     sys.exit(bool(failed))

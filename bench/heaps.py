@@ -9,7 +9,7 @@ import numpy as np
 import posdiff
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Ints, Solution
-from posdiff.evaluation.examples import evaluation_cases
+from posdiff.io.examples import evaluation_cases
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
 from posdiff.puzzle.metrics import seams_of

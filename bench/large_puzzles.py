@@ -11,7 +11,7 @@ import posdiff
 from posdiff.core.grid import Grid, Size
 from posdiff.nn.hardware import tune_process
 from posdiff.puzzle.pieces import Damage
-from posdiff.puzzle.readers import scramble_picture
+from posdiff.puzzle.scrambling import scramble_picture
 
 GRIDS = "16x18", "50x60", "150x200", "128x256"
 
@@ -21,7 +21,7 @@ def main(image: str, *grids: str) -> None:
     solver = posdiff.load("puzzle")
     print(f"{torch.get_num_threads()} thread(s)")
     for grid in map(Grid.parse, grids or GRIDS):
-        example, times = scramble_picture(Path(image), grid, Size(32, 32), Damage(), seed=0), []
+        example, times = scramble_picture(Path(image), grid, Size(32, 32), Damage(), seed=0)[0], []
         for _ in range(3 if grid.cells < 1000 else 1):
             start = time.perf_counter()
             solution = solver.solve(example.given.elements, grid)

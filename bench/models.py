@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from benchmarks.operations import MIXED
 from benchmarks.peers import Padding
-from benchmarks.timing import Row, Track
+from benchmarks.timing import Row, Timer
 from posdiff.config.loading import load_run_config
 from posdiff.core.grid import Grid
 from posdiff.core.sets import ElementSet, Example, Solution
@@ -75,45 +75,45 @@ def _puzzles(sizes: Sequence[int], device: torch.device) -> tuple[SetBatch, Trut
     return collate([Example(one, Solution.upright(rng.permutation(len(one)))) for one in sets], device)
 
 
-def model_rows(track: Track) -> Iterator[Row]:
+def model_rows(timer: Timer) -> Iterator[Row]:
     """On a GPU, a batch is about 4,096 pieces."""
     config = load_run_config(
-        ["puzzle/paper", "method.skipped_timesteps=0", *track.size(["method.inference_ratio=100"], [], [])]
+        ["puzzle/paper", "method.skipped_timesteps=0", *timer.size(["method.inference_ratio=100"], [], [])]
     )
-    model, published, dense = (config.build(backend).to(track.device) for backend in ("auto", "pyg", "torch"))
+    model, published, dense = (config.build(backend).to(timer.device) for backend in ("auto", "pyg", "torch"))
     for peer in (published, dense):
         peer.load_state_dict(model.state_dict())
     published.encoder = StockEncoder(model.encoder)
     dense.denoiser = PaddedDenoiser(model.denoiser)
-    full = _puzzles(track.size([4, 4], [144] * 8, [144] * 28), track.device)
-    mixed = _puzzles(track.size([4, 9], MIXED, MIXED * 6), track.device)
+    full = _puzzles(timer.size([4, 4], [144] * 8, [144] * 28), timer.device)
+    mixed = _puzzles(timer.size([4, 9], MIXED, MIXED * 6), timer.device)
 
-    yield from _denoiser_race(track, "denoiser_step", full[0], model, {"pyg": published, "padded_sdpa": dense})
-    yield from _denoiser_race(track, "denoiser_mixed", mixed[0], model, {"padded_sdpa": dense})
-    yield from _sampler_race(track, full[0], model, dense)
-    yield from _training_race(track, full, model, {"pyg": published, "dense": dense})
+    yield from _denoiser_race(timer, "denoiser_step", full[0], model, {"pyg": published, "padded_sdpa": dense})
+    yield from _denoiser_race(timer, "denoiser_mixed", mixed[0], model, {"padded_sdpa": dense})
+    yield from _sampler_race(timer, full[0], model, dense)
+    yield from _training_race(timer, full, model, {"pyg": published, "dense": dense})
 
 
-def _denoiser_race(track: Track, name: str, batch: SetBatch, ours: Any, peers: dict[str, Any]) -> Iterator[Row]:
-    vectors = torch.randn(batch.packing.total, ours.encoder.width, device=track.device, requires_grad=True)
-    x_t, t = torch.randn(len(vectors), 2, device=track.device), torch.arange(len(batch.sets), device=track.device)
+def _denoiser_race(timer: Timer, name: str, batch: SetBatch, ours: Any, peers: dict[str, Any]) -> Iterator[Row]:
+    vectors = torch.randn(batch.packing.total, ours.encoder.width, device=timer.device, requires_grad=True)
+    x_t, t = torch.randn(len(vectors), 2, device=timer.device), torch.arange(len(batch.sets), device=timer.device)
 
     def step(model: Any, exact: bool = False) -> Tensor:
-        with track.autocast(exact):
+        with timer.autocast(exact):
             out = model.denoiser(x_t, t, model.denoiser.condition(Features(vectors), batch))[-1]
         return torch.autograd.grad(out.square().sum(), [vectors, *model.denoiser.parameters()])[0]
 
     others = {key: partial(step, peer) for key, peer in peers.items()}
-    yield from track.race(name, partial(step, ours), others, partial(step, peers["padded_sdpa"], exact=True))
+    yield from timer.race(name, partial(step, ours), others, partial(step, peers["padded_sdpa"], exact=True))
 
 
-def _sampler_race(track: Track, batch: SetBatch, ours: Any, dense: Any) -> Iterator[Row]:
-    features = Features(torch.randn(batch.packing.total, ours.encoder.width, device=track.device))
-    start, ratio = torch.zeros(batch.packing.total, 2, device=track.device), ours.settings.inference_ratio
+def _sampler_race(timer: Timer, batch: SetBatch, ours: Any, dense: Any) -> Iterator[Row]:
+    features = Features(torch.randn(batch.packing.total, ours.encoder.width, device=timer.device))
+    start, ratio = torch.zeros(batch.packing.total, 2, device=timer.device), ours.settings.inference_ratio
 
     @torch.no_grad()
     def sample(model: Any, exact: bool = False) -> Tensor:
-        with track.autocast(exact):
+        with timer.autocast(exact):
             context = model.denoiser.condition(features, batch)
             if model is ours:
                 return ours.paths(context, batch)[0, -1]
@@ -123,17 +123,17 @@ def _sampler_race(track: Track, batch: SetBatch, ours: Any, dense: Any) -> Itera
             return list(steps)[-1]
 
     peers, reference = {"padded_sdpa": partial(sample, dense)}, partial(sample, dense, exact=True)
-    yield from track.race("sampler", partial(sample, ours), peers, reference, least_rounds=9)
+    yield from timer.race("sampler", partial(sample, ours), peers, reference, least_rounds=9)
 
 
-def _training_race(track: Track, inputs: tuple[SetBatch, Truth], ours: Any, peers: dict[str, Any]) -> Iterator[Row]:
+def _training_race(timer: Timer, inputs: tuple[SetBatch, Truth], ours: Any, peers: dict[str, Any]) -> Iterator[Row]:
     """The rate is too low to move the weights, so that every loss can be compared."""
     optimisers: dict[Any, Any] = {peer: torch.optim.Adafactor(peer.parameters(), lr=1e-9) for peer in peers.values()}
     optimisers[ours] = Adafactor(ours.parameters(), lr=1e-9)
 
     def step(model: nn.Module, exact: bool = False) -> Tensor:
         torch.manual_seed(0)
-        with track.autocast(exact):
+        with timer.autocast(exact):
             loss = model(*inputs)
         loss.backward()
         optimisers[model].step()
@@ -141,7 +141,7 @@ def _training_race(track: Track, inputs: tuple[SetBatch, Truth], ours: Any, peer
         return loss.detach()
 
     others = {key: partial(step, peer) for key, peer in peers.items()}
-    if track.dtype != torch.float32:
+    if timer.dtype != torch.float32:
         others["ours_in_fp32"] = partial(step, ours, exact=True)
     reference = partial(step, peers["dense"], exact=True)
-    yield from track.race("train_step", partial(step, ours), others, reference, least_rounds=5)
+    yield from timer.race("train_step", partial(step, ours), others, reference, least_rounds=5)

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import posdiff
-from bench.calibration import calibration_error
+from posdiff.core.calibration import calibration_error
 from posdiff.core.sets import Floats
 from posdiff.evaluation.evaluator import Solved, solve_source
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
-from posdiff.puzzle.metrics import seams_of
-from posdiff.puzzle.pieces import whole_views
+from posdiff.puzzle.metrics import looks, pieces_in_place, seams_of
 
+SURE = 0.9
 ROWS = {
     "clean": "grids=12x12",
     "missing": "grids=12x12 missing=0.1",
@@ -29,6 +29,8 @@ ROWS = {
     "3x3": "grids=3x3 piece=144 erosion=24",
 }
 OTHER_ROWS = {
+    "6x6": "grids=6x6",
+    "3x3-5": "grids=3x3 piece=74 erosion=5",
     "mit432": "grids=18x24 piece=28 resize=false",
     "strips": "grids=1x20 piece=1980x68 resize=false",
     "tiles": "grids=11x19 piece=180x72 resize=false",
@@ -44,12 +46,7 @@ class Marked(NamedTuple):
 
 def marked(solved: Solved) -> Marked:
     (given, answer), solution = solved.example, solved.solution
-    pieces = np.asarray(given.elements).reshape(len(given), -1)
-    look = np.unique([hash(piece.tobytes()) for piece in pieces], return_inverse=True)[1]
-    wanted = np.full((given.grid.cells, 2), -1)
-    wanted[answer.slots] = np.stack([look, answer.turns], 1)
-    views = whole_views(solution.slots, solution.turns, given.grid, given.rotation)
-    right = max(((wanted[slots] == np.stack([look, turns], 1)).all(1) for slots, turns in views), key=np.sum)
+    right, look = pieces_in_place(solution, solved.example), looks(given)
     twinned = np.bincount(look)[look] > 1
     seams = {seam for seam in seams_of(answer, given.grid) if not any(twinned[side // 4] for side in seam)}
     share = len(seams & seams_of(solution, given.grid)) / max(len(seams), 1)
@@ -64,12 +61,14 @@ def solved_row(model: str, shards: str, row: str, overrides: Sequence[str]) -> I
 def main(model: str, shards: str, *rest: str) -> None:
     tune_process()
     overrides = [word for word in rest if "=" in word]
-    print(f"{'':8} direct  whole  seams  calibration error  seconds")
+    print(f"{'':8} direct  whole  seams  calibration error  seconds  sure and wrong")
     for row in [word for word in rest if word not in overrides] or ROWS:
         right, seams, confidence, seconds = zip(*map(marked, solved_row(model, shards, row, overrides)), strict=True)
-        direct, whole = (100 * np.mean([measure(own) for own in right]) for measure in (np.mean, np.all))
+        direct, whole = (100 * np.mean([measure(pieces) for pieces in right]) for measure in (np.mean, np.all))
         error = calibration_error(np.concatenate(confidence), np.concatenate(right))
-        print(f"{row:8} {direct:6.1f} {whole:6.1f} {100 * np.mean(seams):6.1f} {error:18.3f} {np.mean(seconds):8.2f}")
+        mistaken = sum(one.mean() < 1 / 2 and sure.mean() > SURE for one, sure in zip(right, confidence, strict=True))
+        scores = f"{direct:6.1f} {whole:6.1f} {100 * np.mean(seams):6.1f} {error:18.3f} {np.mean(seconds):8.2f}"
+        print(f"{row:8} {scores}  {mistaken} of {len(right)}", flush=True)
 
 
 if __name__ == "__main__":

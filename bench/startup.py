@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.timing import Row, Track
+from benchmarks.timing import Row, Timer
 from posdiff.io.bundled import photograph
 
 
-def startup_rows(track: Track) -> Iterator[Row]:
+def startup_rows(timer: Timer) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
 
         def python(*arguments: str) -> int:
@@ -22,4 +22,4 @@ def startup_rows(track: Track) -> Iterator[Row]:
         for model in ("puzzle", "gallagher", "paikin-tal"):
             solve = partial(posdiff, "solve", "mixed.png", f"--model={model}", "--out=solved.png")
             peers = {"import_torch": partial(python, "-c", "import torch")}
-            yield from track.race(f"startup_{model}", solve, peers, memory=False, least_rounds=7)
+            yield from timer.race(f"startup_{model}", solve, peers, memory=False, least_rounds=7)

@@ -26,14 +26,17 @@ def main(model: str, shards: str, *overrides: str) -> None:
     first, *short = islice((text for text in texts if len(text) == SHORT), TEXTS + 1)
     solver.solve(first)  # which loads the base models
     print(f"{torch.get_num_threads()} thread(s)")
-    for own in (short, [[*chain(*short)][:LONG]]):
+    for group in (short, [[*chain(*short)][:LONG]]):
         times = []
-        for text in own:
+        for text in group:
             start = time.perf_counter()
             solver.solve(text)
             times.append(time.perf_counter() - start)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        print(f"{len(own)} of {len(own[0])} sentences: median {median(times):.2f} s, most {max(times):.2f} s", end=", ")
+        print(
+            f"{len(group)} of {len(group[0])} sentences: median {median(times):.2f} s, most {max(times):.2f} s",
+            end=", ",
+        )
         print(f"peak of the process {peak:.2f} GiB")
 
 

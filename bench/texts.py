@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import posdiff
-from bench.calibration import calibration_error
+from posdiff.core.calibration import calibration_error
 from posdiff.evaluation.evaluator import Solved, solve_source, summarise
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
