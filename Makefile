@@ -7,7 +7,7 @@ HEADERS := $(wildcard csrc/*.h csrc/*/*.h csrc/*/*/*.h)
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: install demo docs test test-slurm test-packaging test-pretend-cuda lint format bench gpu-check gpu-wheels
-.PHONY: weights-puzzle weights-puzzle-0.1 weights-puzzle-0.2 weights-upright weights-shreds weights-text
+.PHONY: weights-puzzle weights-puzzle-0.1 weights-puzzle-0.2 weights-upright weights-shreds weights-text weights-story
 
 install: $(VENV)/.installed
 
@@ -95,6 +95,16 @@ weights-text: shards/mix/train shards/mix/val
 	$(BIN)/posdiff train sentences/general
 	rm -rf build/text && $(BIN)/posdiff export runs/sentences-general build/text --difference
 	cp build/text/model.safetensors $(WEIGHTS)/text.safetensors
+
+# REPOSITORIES is the folder of their checkouts.
+shards/books/train: | install
+	$(BIN)/python -m bench.picture_books $(REPOSITORIES) build/books shards/story/val shards/story/test
+	for split in val train; do $(BIN)/posdiff pack story build/books/$$split.jsonl --max-side 224 --out shards/books/$$split; done
+
+weights-story: shards/books/train
+	$(BIN)/posdiff train story/general
+	rm -rf build/story && $(BIN)/posdiff export runs/story-general build/story --difference
+	cp build/story/model.safetensors $(WEIGHTS)/story.safetensors
 
 # A machine that has $(CARRY) and no $(VENV) uses its own Python, and needs no network.
 CARRY := build/carry

@@ -248,7 +248,7 @@ def load(
     """Opens a run folder, a .safetensors file, "hf-hub:owner/name@revision", or a named model.
 
     Those are "puzzle", "puzzle-0.2", "puzzle-0.1", "shreds", "paikin-tal", "gallagher", "pomeranz", "text",
-    "pages", "frames", "likelihood" and "random".
+    "story", "pages", "frames", "likelihood" and "random".
 
     Args:
         device: such as "cpu" or "cuda:1"; by default a GPU if there is one.

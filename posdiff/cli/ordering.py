@@ -15,17 +15,27 @@ from posdiff.core.sets import ElementSet, Ints, Ranked, Solution
 from posdiff.core.task import Task
 from posdiff.io.console import log, printable
 from posdiff.io.pdfs import is_pdf
-from posdiff.io.text import tidy
-from posdiff.sequence.readers.media import is_media
-from posdiff.sequence.readers.spans import Request
+from posdiff.io.text import read_input, tidy
+from posdiff.sequence.readers.captions import names_pictures, story_request
+from posdiff.sequence.readers.media import is_media, media_request
+from posdiff.sequence.readers.requests import read_requests
+from posdiff.sequence.readers.spans import Request, Unit
 from posdiff.sequence.readers.typed import find_element, looks_english
 from posdiff.solver import Solver
 
 _TEXTS_AT_ONCE = 16
 
 
-def usual_model(file: Path) -> str:
-    return "pages" if is_pdf(file) else "frames" if is_media(file) else "text"
+def with_usual_model(file: Path, unit: Unit, encoding: str | None) -> tuple[str, list[Request]]:
+    """The shipped model that suits the file, and its requests. It is read once, as it may be standard input."""
+    if is_media(file):
+        request = media_request(file, encoding)
+        has_captions = any(caption for _, caption in request.content or ())
+        return "pages" if is_pdf(file) else "story" if has_captions else "frames", [request]
+    text = read_input(file, encoding)
+    if unit == "auto" and names_pictures(text, file):
+        return "story", [story_request(text, file)]
+    return "text", read_requests(text, file, unit)
 
 
 class Problem(NamedTuple):

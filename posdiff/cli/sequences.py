@@ -28,7 +28,7 @@ def order(
         str | None,
         typer.Option(
             help="A run folder, a .safetensors file, hf-hub:OWNER/NAME, likelihood or random. By default text, "
-            "pages or frames, to suit the input."
+            "story, pages or frames, to suit the input."
         ),
     ] = None,
     unit: Annotated[
@@ -64,11 +64,12 @@ def order(
     if len(names) == 1 and sys.stdin.isatty():
         raise InputError("name a file to order, or pipe a text in")
     file = Path(names[-1])
-    model, kind = model or ordering.usual_model(file), "story" if is_media(file) else "sentences"
+    model, requests = (model, []) if model else ordering.with_usual_model(file, unit, encoding)
+    kind = "story" if is_media(file) else "sentences"
     task = options.task_of(model, overrides, kind)
     if not isinstance(task, SequenceTask):
         raise InputError(f"{model} is a model for the task '{task.kind}', not for sentences or stories")
-    requests = task.requests(file, unit, encoding)
+    requests = requests or task.requests(file, unit, encoding)
     options.check_targets([file, *requests[0].files], positions, animation=animation, overwrite=overwrite)
     if out:
         order_output.check_output(requests[0], file, out, task.element == "captioned image", overwrite)

@@ -50,7 +50,9 @@ class TimmConfig(EncoderConfig):
 
         with fetching(self.model, _WAY_OUT):
             repository = self._repository() if self.revision and pretrained else None
-            overlay = {"hf_hub_id": f"{repository}@{self.revision}"} if repository else None
+            overlay: dict[str, Any] = {"hf_hub_id": f"{repository}@{self.revision}"} if repository else {}
+            if self.frozen:  # a Transformer's position embedding is resampled to it
+                overlay["input_size"] = (3, self.size, self.size)
             return timm.create_model(self.model, pretrained, num_classes=0, pretrained_cfg_overlay=overlay, **options)
 
     def on_a_blank(self, network: Any, read: Callable[[Tensor], Tensor]) -> Tensor:
@@ -167,14 +169,18 @@ class FrozenImageEncoder(Encoder):
 
     @torch.no_grad()
     def _pool(self, images: Sequence[Any]) -> list[Tensor]:
-        device = self.marker.device
+        """An image that is missing gets zeros."""
+        device, present = self.marker.device, [image for image in images if image is not None]
         network = self._network[0].to(device, memory_format=torch.channels_last)
         pooled: list[Tensor] = []
         with full_precision(device):
-            for start in range(0, len(images), _IMAGES_PER_PASS):
-                some = resized([images[start : start + _IMAGES_PER_PASS]], self.config.size, device)
+            for start in range(0, len(present), _IMAGES_PER_PASS):
+                some = torch.cat(
+                    [resized([[one]], self.config.size, device) for one in present[start:][:_IMAGES_PER_PASS]]
+                )
                 pooled += network(normalised(some, network)).cpu().split(1)
-        return pooled
+        found = iter(pooled)
+        return [torch.zeros(1, self.width) if image is None else next(found) for image in images]
 
     def frozen(self) -> list[Frozen]:
         return [self._frozen]

@@ -30,7 +30,7 @@ class BackboneConfig(Section):
 
     @property
     def timm(self) -> TimmConfig:
-        return TimmConfig(model=self.model, revision=self.revision, frozen=True)
+        return TimmConfig(model=self.model, revision=self.revision, size=self.size, frozen=True)
 
     def with_revisions(self) -> Self:
         return self.model_copy(update={"revision": self.timm.with_revisions().revision})
@@ -39,7 +39,7 @@ class BackboneConfig(Section):
 class Backbone(nn.Module):
     def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
-        network = config.timm.create(pretrained=True, img_size=config.size).eval().requires_grad_(False)
+        network = config.timm.create(pretrained=True).eval().requires_grad_(False)
         if config.layers > len(network.blocks) or min(network.patch_embed.grid_size) < 2:
             raise InputError(
                 f"'{config.model}' has {len(network.blocks)} layers and patches of {network.patch_embed.patch_size[0]} "

@@ -14,7 +14,7 @@ from posdiff.nn.backbones import TimmConfig, normalised, resized
 from posdiff.puzzle.pieces import Pixels
 
 BACKBONE = TimmConfig(
-    model="vit_small_patch14_dinov2.lvd142m", revision="4610ca143709d58a633b6397a74412c2c3842454", size=140
+    model="vit_small_patch14_dinov2.lvd142m", revision="4610ca143709d58a633b6397a74412c2c3842454", size=140, frozen=True
 )
 PROBE = Path(__file__).parents[1] / "weights/upright.npy"
 _LAYERS = [7, 9, 11]
@@ -23,7 +23,7 @@ _LAYERS = [7, 9, 11]
 @cache
 def _network() -> Any:
     try:
-        return BACKBONE.create(pretrained=True, img_size=BACKBONE.size).eval()
+        return BACKBONE.create(pretrained=True).eval()
     except InputError as error:
         return log.warning(f"which way is up is only a guess: {first_line(error)}")
 

@@ -61,9 +61,11 @@ class SentencesTask(SequenceTask):
 
         if is_media(path):
             raise InputError(f"{path} holds pages or pictures, which this model cannot see; leave out --model")
-        if names_pictures(text := read_input(path, encoding)) and unit == "auto":
+        if names_pictures(text := read_input(path, encoding), path) and unit == "auto":
             read_pages(text, path)  # a picture that is missing is named first
-            raise InputError(f"{path} lists pictures, which this model cannot see; give a story model, or --unit line")
+            raise InputError(
+                f"{path} lists pictures, which this model cannot see; leave out --model, or add --unit line"
+            )
         return read_requests(text, path, unit)
 
     def cost(self, given: ElementSet) -> int:

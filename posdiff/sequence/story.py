@@ -55,7 +55,7 @@ class StoryTask(SequenceTask):
         from posdiff.sequence.readers.media import is_media, media_request
 
         if is_media(path):
-            return [media_request(path)]
+            return [media_request(path, encoding)]
         return [story_request(read_input(path, encoding), path)]
 
     def cost(self, given: ElementSet) -> int:

@@ -6,7 +6,7 @@ The relations r are that f is next to e along each axis, and that it is anywhere
 transposes. The last is only trained on: every pair then teaches the encoder, and not just the neighbours.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -51,12 +51,17 @@ class LearnedPairs(PairTerm):
         relations = self.onward(F.gelu(hidden)).float().movedim(3, 1)
         onward, before = relations[:, :-1], relations[:, -1]
         is_other = board.is_element[:, None] & ~torch.eye(board.slots, dtype=torch.bool, device=board.device)
+        onward = onward + self.known(features, board)
         logits = torch.cat([onward, onward.mT], 1).masked_fill(~is_other[:, None], FORBIDDEN)
         mates = torch.cat([logits, self.open(F.gelu(alone)).float().mT[..., None]], 3).log_softmax(3)
         precedence = F.logsigmoid(before - before.mT).masked_fill(~(is_other & is_other.mT), FORBIDDEN)
         return Pairs(
             features.vectors, board.indices.neighbours.new_zeros(len(features.vectors)), _Scores(mates, precedence)
         )
+
+    def known(self, features: Any, board: Board) -> Tensor | float:
+        """[B, axes, E, E]: what an encoder adds to the logits of neighbours."""
+        return 0
 
     def chances(self, pairs: Pairs, board: Board) -> tuple[Tensor, Tensor]:
         chances = pairs.scores.mates.exp() * board.is_element[:, None, :, None]

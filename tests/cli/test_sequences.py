@@ -46,12 +46,12 @@ def test_order_takes_several_texts_lists_and_pins(corpus, tmp_path):
     assert "text 2 has only one sentence" in warned
 
 
-def test_the_shipped_model_is_small_and_names_the_commit_of_each_base():
-    (stored,), _ = read_models(path := find_model("text"))
-    recipe, encoder = load_run_config(["sentences/general"]), stored.config.encoder
+@pytest.mark.parametrize(("name", "recipe", "bases"), [("text", "sentences/general", 3), ("story", "story/general", 4)])
+def test_a_shipped_model_is_small_and_names_the_commit_of_each_base(name, recipe, bases):
+    (stored,), _ = read_models(path := find_model(name))
     assert path.stat().st_size < 20e6
-    assert all(re.fullmatch("[0-9a-f]{40}", one.revision) for one in (encoder, encoder.companion, stored.config.rerank))
-    assert stored.config.solves_as(recipe)
+    assert len(re.findall('"revision":"[0-9a-f]{40}"', stored.config.model_dump_json())) == bases
+    assert stored.config.solves_as(load_run_config([recipe]))
 
 
 def test_order_says_what_it_could_not_download(hub, monkeypatch, tmp_path):
@@ -111,7 +111,7 @@ def test_a_text_model_does_not_order_pictures_names_as_words(tmp_path):
     assert "1.png: No such file" in cli("order", file, "--model", "random").err
     for index in range(2):
         page(index).save(tmp_path / f"{index}.png")
-    assert "give a story model" in cli("order", file, "--model", "random").err
+    assert "leave out --model" in cli("order", file, "--model", "random").err
 
 
 def test_pages_come_from_the_named_columns_of_a_table(tmp_path):

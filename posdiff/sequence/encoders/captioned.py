@@ -18,6 +18,7 @@ from posdiff.io.text import tidy
 from posdiff.nn.backbones import TimmConfig
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.encoder import Encoder, Features
+from posdiff.sequence.encoders.likeness import PicturePairs, StoryFeatures
 from posdiff.sequence.encoders.lstm import LstmConfig
 from posdiff.sequence.encoders.tuned import TextConfig
 
@@ -28,7 +29,10 @@ class StoryConfig(EncoderConfig):
     text: Annotated[TextConfig | LstmConfig, Field(discriminator="kind")] | None = setting(
         None, "A `text` or `lstm` encoder, or null for images alone."
     )
-    image_scale: float = setting(1.0, "Below 1, the images count for less at the start.", gt=0)
+    image_scale: float = setting(
+        1.0, "Below 1, the images count for less at the start. At 0, slot diffusion sees only how alike they are.", ge=0
+    )
+    optional: bool = setting(False, "An element may lack its image or its caption. Train on some that do.")
 
     reads = ("captioned image",)
 
@@ -36,6 +40,8 @@ class StoryConfig(EncoderConfig):
     def _has_a_part(self) -> Self:
         if self.image is None and self.text is None:
             raise ValueError("a story encoder needs `image`, `text` or both")
+        if self.optional and self.image and not self.image.frozen:
+            raise ValueError("encoder.optional needs encoder.image.frozen")
         return self
 
     def build(self, backend: Backend) -> "StoryEncoder":
@@ -47,19 +53,15 @@ class StoryConfig(EncoderConfig):
         )
 
 
-def _part(name: str, elements: Any) -> list[Any]:
+def _part(name: str, optional: bool, elements: Any) -> list[Any]:
     parts = [image if name == "image" else caption and tidy(caption) for image, caption in elements]
-    if any(part is None for part in parts):
+    if not optional and any(part is None for part in parts):
         raise InputError(f"this model needs {'an image' if name == 'image' else 'a caption'} for every element")
-    return parts
+    return parts if name == "image" else [caption or "" for caption in parts]
 
 
-def _only(name: str, batch: SetBatch) -> SetBatch:
-    return SetBatch([replace(one, elements=_part(name, one.elements)) for one in batch.sets], batch.device)
-
-
-def _compute_part(name: str, frozen: Frozen, elements: Sequence[Any]) -> Sequence[Tensor]:
-    return frozen.compute(_part(name, elements))
+def _compute_part(name: str, optional: bool, frozen: Frozen, elements: Sequence[Any]) -> Sequence[Tensor]:
+    return frozen.compute(_part(name, optional, elements))
 
 
 class StoryEncoder(Encoder):
@@ -68,8 +70,9 @@ class StoryEncoder(Encoder):
         configs = {"image": config.image, "text": config.text}
         self.encoders = {name: part.build(backend) for name, part in configs.items() if part is not None}
         self.parts = nn.ModuleDict(self.encoders)
-        self.scales = {"image": config.image_scale if config.text else 1.0, "text": 1.0}
-        self.width = sum(encoder.width for encoder in self.encoders.values())
+        self.optional, scales = config.optional, {"image": config.image_scale if config.text else 1.0, "text": 1.0}
+        self.scales = {name: scales[name] for name in self.encoders if scales[name]}
+        self.width = sum(self.encoders[name].width for name in self.scales)
         self.draft_width = sum(encoder.draft_width for encoder in self.encoders.values())
 
     def load_pretrained(self) -> None:
@@ -78,16 +81,22 @@ class StoryEncoder(Encoder):
 
     def frozen(self) -> list[Frozen]:
         return [
-            Frozen(frozen.key, partial(_compute_part, name, frozen))
+            Frozen(frozen.key, partial(_compute_part, name, self.optional, frozen))
             for name, encoder in self.encoders.items()
             for frozen in encoder.frozen()
         ]
 
-    def forward(self, batch: SetBatch) -> Features:
-        parts = [
-            encoder(_only(name, batch)).vectors.float() * self.scales[name] for name, encoder in self.encoders.items()
-        ]
-        return Features(torch.cat(parts, 1))
+    def forward(self, batch: SetBatch) -> Features | StoryFeatures:
+        parts = {name: encoder(self._only(name, batch)).vectors.float() for name, encoder in self.encoders.items()}
+        vectors = torch.cat([parts[name] * scale for name, scale in self.scales.items()], 1)
+        return StoryFeatures(vectors, parts["image"]) if "image" in parts else Features(vectors)
 
     def read_draft(self, batch: SetBatch, ranks: Sequence[Ints]) -> Tensor:
-        return self.encoders["text"].read_draft(_only("text", batch), ranks)
+        return self.encoders["text"].read_draft(self._only("text", batch), ranks)
+
+    def pair_term(self, backend: Backend) -> PicturePairs | None:
+        return PicturePairs(self.width + self.draft_width) if "image" in self.encoders else None
+
+    def _only(self, name: str, batch: SetBatch) -> SetBatch:
+        sets = [replace(one, elements=_part(name, self.optional, one.elements)) for one in batch.sets]
+        return SetBatch(sets, batch.device)

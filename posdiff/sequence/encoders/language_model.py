@@ -18,6 +18,7 @@ from posdiff.nn.encoder import DeviceMarker
 from posdiff.nn.hardware import full_precision, has_fast_bf16
 from posdiff.nn.pretrained import LOCAL_ENCODER, cache_key, fetching, folder_revision
 from posdiff.nn.ragged import to_device
+from posdiff.sequence.encoders.ends import both_ends, is_paragraph
 
 
 class Family(NamedTuple):
@@ -106,7 +107,7 @@ def load_network(
 class PretrainedTextConfig(EncoderConfig):
     model: str = setting(..., "A Hugging Face name or a folder.")
     revision: str = setting("main", "On the Hub. Training pins it to a commit, which the run then keeps.")
-    max_tokens: int = setting(64, "Longer sentences are cut.", ge=4)
+    max_tokens: int = setting(64, "A longer sentence loses its end, and a longer paragraph its middle.", ge=4)
 
     reads = ("text",)
 
@@ -152,7 +153,7 @@ class LanguageModel(DeviceMarker):
         return Path(snapshot).parent.name
 
     def key(self, *use: object) -> str:
-        settings = (self.config.max_tokens, self.top_layers_cut, self.decoder, *use)
+        settings = (self.config.max_tokens, "both ends", self.top_layers_cut, self.decoder, *use)
         return cache_key(self.config.model, self.revision, *settings)
 
     def _whole_network(self) -> Any:
@@ -192,9 +193,13 @@ class LanguageModel(DeviceMarker):
     def token_ids(self, sentences: Sequence[str]) -> list[list[int]]:
         limit = min(self.config.max_tokens, self.tokenizer.model_max_length)
         ids = self.tokenizer(list(sentences), truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
+        for index, text in enumerate(sentences):
+            if len(ids[index]) == limit and is_paragraph(text):
+                whole = self.tokenizer(text, split_special_tokens=True, verbose=False)["input_ids"]
+                ids[index] = both_ends(whole, limit)
         if not self._warned and any(len(tokens) == limit for tokens in ids):
             self._warned = True
-            log.warning(f"only the first {limit} tokens of a sentence are read (encoder.max_tokens)")
+            log.warning(f"only {limit} tokens of an element are read (encoder.max_tokens)")
         return [tokens or [self.tokenizer.unk_token_id or 0] for tokens in ids]
 
     @torch.no_grad()

@@ -52,8 +52,11 @@ class Prefix:
 
 
 class Reader:
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, dtype: torch.dtype = torch.float32) -> None:
         self.network = network
+        self._shares_prefixes = self._can_share_prefixes()  # before rounding could hide the answer
+        for weight in network.parameters():  # but not the buffers, which hold the rotary frequencies
+            weight.data = weight.data.to(dtype)
 
     @torch.no_grad()
     def read(self, prefixes: Sequence[Prefix]) -> None:
@@ -104,8 +107,8 @@ class Reader:
     def _cache_argument(self) -> str:
         return "cache" if "cache" in inspect.signature(self.network.forward).parameters else "past_key_values"
 
-    @cached_property
-    def _shares_prefixes(self) -> bool:
+    @torch.no_grad()
+    def _can_share_prefixes(self) -> bool:
         """Recurrent models, and those that find positions for themselves, cannot read packed branches.
 
         Nor can one with a sliding window, which it counts along the row and not by position.

@@ -2,6 +2,7 @@
 
 import re
 from itertools import accumulate
+from os.path import isfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from posdiff.io.text import tidy
 from posdiff.sequence.readers.spans import Element, Passage, Request, Span
 
 STORY_SIDE = 512  # px; no encoder sees more, and memory must not grow with the pixels
-_PAGE = re.compile(rf'"?(.+?\.(?:{"|".join(IMAGE_ENDINGS)}))"?(?:\s*([\t,;|])\s*(.*)|\s+(.*))?', re.IGNORECASE)
-_COLUMNS = re.compile(r"(image|file|photo|path)(file|name|path)*"), re.compile(r"caption|text")
+_ENDING = re.compile(rf"\.(?:{'|'.join(IMAGE_ENDINGS)})", re.IGNORECASE)
+_PAGE = re.compile(rf'"?(.+?{_ENDING.pattern})"?(?:\s*([\t,;|])\s*(.*)|\s+(.*))?', re.IGNORECASE)
+_COLUMNS = re.compile(r"(image|picture|file|photo|path)(file|name|path)*"), re.compile(r"caption|text")
 
 
 class Page(NamedTuple):
@@ -28,15 +30,10 @@ class Page(NamedTuple):
 
 def read_pages(text: str, path: Path) -> list[Page]:
     """An image's file is relative to this one."""
-    if (header := _find_header(text)) is None:
-        rows = [(range(at, at + 1), _split(line.strip())) for at, line in enumerate(text.split("\n")) if tidy(line)]
-    else:
-        filled = (row for row in table_rows(text, header, path) if any(row.cells))
-        rows = [(range(row.line - 1, row.last_line), [*row.cells, ""][:2]) for row in filled]
-    check_limit(len(rows), MAX_SENTENCES, f"pages in {path}")
+    check_limit(len(rows := _rows(text, path)), MAX_SENTENCES, f"pages in {path}")
     pages = []
     for lines, (name, caption) in rows:
-        file = path.parent / name.replace("\\", "/") if name else None
+        file = _file(name, path) if name else None
         try:
             image = read_thumbnail(file, STORY_SIDE) if file else None
         except InputError as error:
@@ -52,10 +49,25 @@ def story_request(source: str, path: Path) -> Request:
     return Request("the story", source, Passage(elements), content=content, files=files)
 
 
-def names_pictures(text: str) -> bool:
-    """Whether every line, but for a header, is a picture's file and a caption."""
-    lines = [line.strip() for line in text.split("\n") if tidy(line)][_find_header(text) is not None :]
-    return bool(lines) and all((match := _PAGE.fullmatch(line)) and match[2] == "\t" for line in lines)
+def names_pictures(text: str, path: Path) -> bool:
+    """Whether half the rows do. Prose may begin with a file's name too, so there must be such a file, or a tab."""
+    if not _ENDING.search(text):
+        return False
+    rows = _rows(text, path)
+    names = [name for _, (name, _) in rows if _PAGE.fullmatch(name)]
+    return 2 * len(names) >= len(rows) and any(f"{name}\t" in text or isfile(_file(name, path)) for name in names)
+
+
+def _rows(text: str, path: Path) -> list[tuple[range, list[str]]]:
+    """The lines of each, and its image's name and caption."""
+    if (header := _find_header(text)) is None:
+        return [(range(at, at + 1), _split(line.strip())) for at, line in enumerate(text.split("\n")) if tidy(line)]
+    filled = (row for row in table_rows(text, header, path) if any(row.cells))
+    return [(range(row.line - 1, row.last_line), [*row.cells, ""][:2]) for row in filled]
+
+
+def _file(name: str, beside: Path) -> Path:
+    return beside.parent / name.replace("\\", "/")
 
 
 def _find_header(text: str) -> Header | None:

@@ -4,7 +4,6 @@ import re
 import shutil
 import tempfile
 from abc import abstractmethod
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -21,7 +20,7 @@ from posdiff.io.images import find_images, open_image, read_thumbnail, thumbnail
 from posdiff.io.outputs import check_replaceable, remember
 from posdiff.io.pdfs import is_pdf, read_pdf, write_moved
 from posdiff.io.staging import staged
-from posdiff.io.text import tidy
+from posdiff.io.text import read_text, tidy, tidy_lines
 from posdiff.io.zips import as_folder, is_folder
 from posdiff.sequence.readers.spans import Passage, Request, listing
 
@@ -75,19 +74,24 @@ class PicturesRequest(MediaRequest):
 
 
 def _save_files(files: list[Path], durations: list[int], out: Path, overwrite: bool) -> None:
-    """A folder gets copies, with their places before their names. Our copies from an earlier order are removed."""
+    """A folder gets copies, of captions too, with places before their names. Those of an earlier order are removed."""
     if out.suffix.lower() == ".gif" and not out.is_dir():
         first, others = open_image(files[0]), map(open_image, files[1:])
         with staged(out) as staging:
             first.save(staging, save_all=True, append_images=others, duration=durations, loop=0, disposal=2)
         return remember(out)
-    targets = [out / f"{place:03}-{file.name}" for place, file in enumerate(files, 1)]
+    targets = {
+        out / f"{place:03}-{one.name}": one
+        for place, file in enumerate(files, 1)
+        for one in (file, file.with_suffix(".txt"))
+        if one.is_file()
+    }
     for target in () if overwrite else targets:
         check_replaceable(target)
     earlier = {
         path for path in out.glob("*") if re.match(r"\d{3}-", path.name) and path.is_file() and path.stat().st_size
     }
-    for file, target in zip(files, targets, strict=True):
+    for target, file in targets.items():
         with staged(target) as staging:
             shutil.copyfile(file, staging)
         remember(target)
@@ -101,7 +105,7 @@ def is_media(path: Path) -> bool:
     return is_folder(path) or is_pdf(path) or path.suffix.lower() in CLIP_ENDINGS
 
 
-def media_request(path: Path) -> MediaRequest:
+def media_request(path: Path, encoding: str | None = None) -> MediaRequest:
     if is_pdf(path):
         pages = [(image, text if tidy(text) else None) for image, text in read_pdf(path, _SIDE)]
         words = [tidy(text or "").split()[:_WORDS_SHOWN] for _, text in pages]
@@ -114,15 +118,20 @@ def media_request(path: Path) -> MediaRequest:
         return PdfRequest(str(path), source, Passage(elements), content=list(pages), path=path)
     if is_folder(path):
         with as_folder(path) as folder:
-            check_limit(len(files := find_images(folder)), MAX_SENTENCES, f"pictures in {path}")
+            check_limit(len(files := find_images(folder, beside=(".txt",))), MAX_SENTENCES, f"pictures in {path}")
             names = [file.relative_to(folder).as_posix() for file in files]
-            return _pictures(path, names, (read_thumbnail(file, _SIDE) for file in files))
+            return _pictures(path, names, [(read_thumbnail(file, _SIDE), caption_of(file, encoding)) for file in files])
     frames = [thumbnail(frame, _SIDE) for frame in islice(read_frames(path), MAX_SENTENCES + 1)]
     if not 1 < len(frames) <= MAX_SENTENCES:
         count = f"more than the limit of {MAX_SENTENCES} frames" if len(frames) > 1 else "only one picture"
         raise InputError(f"{path} holds {count}")
-    return _pictures(path, [f"frame {number + 1}" for number in range(len(frames))], frames)
+    return _pictures(path, [f"frame {number + 1}" for number in range(len(frames))], [(one, None) for one in frames])
 
 
-def _pictures(path: Path, names: list[str], images: Iterable[Image.Image]) -> PicturesRequest:
-    return PicturesRequest(str(path), *listing(names, "\n"), content=[(image, None) for image in images], path=path)
+def caption_of(picture: Path, encoding: str | None) -> str | None:
+    """From the .txt of its name."""
+    return (tidy_lines(read_text(file, encoding)) or None) if (file := picture.with_suffix(".txt")).is_file() else None
+
+
+def _pictures(path: Path, names: list[str], content: list[tuple[Image.Image, str | None]]) -> PicturesRequest:
+    return PicturesRequest(str(path), *listing(names, "\n"), content=content, path=path)

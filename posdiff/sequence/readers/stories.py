@@ -16,7 +16,8 @@ from posdiff.io.images import IMAGE_ENDINGS, encode_image, find_images, thumbnai
 from posdiff.io.pack.item import Content, Dropped, Item
 from posdiff.io.pack.pictures import MaxSide, Picture, stored_picture
 from posdiff.io.pdfs import is_pdf, page_count, read_pdf
-from posdiff.io.text import read_text, text_chunks, tidy_lines
+from posdiff.io.text import text_chunks, tidy_lines
+from posdiff.sequence.readers.media import caption_of
 from posdiff.sequence.readers.story_tables import Entry, table_stories
 from posdiff.sequence.readers.texts import check_sentences, fingerprint
 from posdiff.sequence.readers.vist import vist_stories
@@ -77,8 +78,7 @@ def _in_folder(folder: Path, settings: _Settings, encoding: str | None) -> Itera
         return
     stories: dict[Path, list[Entry]] = {}
     for picture in find_images(folder, beside=(".txt", *{path.suffix.lower() for path in whole})):
-        caption = read_text(text, encoding) if (text := picture.with_suffix(".txt")).is_file() else None
-        stories.setdefault(picture.parent, []).append((picture, caption))
+        stories.setdefault(picture.parent, []).append((picture, caption_of(picture, encoding)))
     for parent, entries in stories.items():
         yield _of_entries(parent.relative_to(folder).as_posix() if parent != folder else folder.name, entries, settings)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from posdiff.core.errors import InputError
 from posdiff.io.datasets import JSON_ENDINGS, PARQUET_ENDINGS, Rows, json_rows, parquet_rows
@@ -24,15 +25,20 @@ _COLUMNS = {
 
 def table_stories(path: Path, images: Path, encoding: str | None) -> Iterator[tuple[str, list[Entry]]]:
     """Elements follow a column of places if there is one, and otherwise the rows."""
-    stories = defaultdict[str, list[tuple[float, Entry]]](list)
+    stories, last = defaultdict[str, list[tuple[float, Entry]]](list), ""
     for number, where, row in _rows(path, encoding):
         cells = _by_role(row, where)
+        name = normalize("NFKC", str(cells["story"])).strip()
+        if name != last and name.casefold().rstrip(".") == last.casefold().rstrip("."):
+            raise InputError(
+                f"{where}: is the story {name!r} the same as {last!r} above it? Spell them alike, or apart"
+            )
         try:
             place = float(cells.get("place", number))
         except (TypeError, ValueError) as error:
             raise InputError(f"{where}: its place in the story, {cells['place']!r}, is no number") from error
         picture, caption = _picture(cells.get("picture"), images, where), cells.get("caption")
-        stories[str(cells["story"]).strip()].append((place, (picture, None if caption is None else str(caption))))
+        stories[last := name].append((place, (picture, None if caption is None else str(caption))))
     for name, entries in stories.items():
         if len({place for place, _ in entries}) < len(entries):
             raise InputError(f"{path}: the story {name!r} has two elements in one place")

@@ -1,0 +1,150 @@
+"""Stories whose elements have a picture, a caption or both, and elements that are too long to read whole."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import posdiff
+from narrowing import narrowed
+from posdiff.cli.ordering import with_usual_model
+from posdiff.config.loading import load_run_config
+from posdiff.config.model_file import StoredModel, write_model
+from posdiff.core.sets import Example
+from posdiff.sequence.encoders.language_model import LanguageModel
+from posdiff.sequence.encoders.likeness import likeness
+from posdiff.sequence.encoders.tuned import TextConfig
+from posdiff.sequence.readers.story_tables import table_stories
+from support import cli, fit, page, picture, story, succeed
+
+TEXT = story(random.Random(1))
+ORDER = [3, 0, 4, 2, 1]
+
+
+@pytest.fixture(scope="module")
+def model(corpus, tmp_path_factory):
+    """The shipped recipe, narrowed. In training one caption of each story is missing, and some pictures."""
+    rerank = f"rerank={{kind: likelihood, model: '{corpus.causal_model()}', weight: 0.01, prior: 1}}"
+    config, rng = load_run_config([*narrowed("story/general", corpus), rerank]), random.Random(0)
+
+    def example():
+        wordless = rng.randrange(5)
+        pages = [(page(at) if rng.random() < 0.8 else None, text) for at, text in enumerate(story(rng))]
+        pages[wordless] = page(wordless), None
+        return Example.in_order(pages).shuffled(np.random.default_rng(rng.randrange(10**6)))
+
+    torch.manual_seed(0)
+    (network := config.build()).load_pretrained()
+    weights = fit(network, lambda: [example() for _ in range(6)], 80, 4e-3).state_dict()
+    write_model(path := tmp_path_factory.mktemp("story") / "model.safetensors", StoredModel(config, weights))
+    return path
+
+
+@pytest.mark.parametrize(("no_picture", "no_caption"), [((), ()), ((0, 3), (2,)), (range(5), ())])
+def test_a_picture_or_a_caption_may_be_missing(model, no_picture, no_caption):
+    pages = [(None if at in no_picture else page(at), None if at in no_caption else TEXT[at]) for at in ORDER]
+    assert posdiff.load(model).solve(pages).slots.tolist() == ORDER
+
+
+def test_the_language_model_reads_past_a_page_with_no_caption(model, corpus):
+    pages, captions = [TEXT[0], page(1), TEXT[2], TEXT[3]], [TEXT[0], TEXT[2], TEXT[3]]
+    solver = posdiff.load(model, overrides=["rerank={weight: 1, prior: 0, proposals: 24, work_per_pair: null}"])
+    alone = posdiff.load("likelihood", overrides=[f"method.model={corpus.causal_model()}"]).solve(captions, orders=6)
+    expected = {tuple(slots): score / len(TEXT[0].split()) for slots, score in alone.alternatives}
+    found = solver.solve(pages, orders=24).alternatives
+    assert len(found) == 24
+    for slots, score in found:
+        assert score == pytest.approx(expected[tuple(np.delete(slots, 1).argsort().argsort())], abs=0.05)
+
+
+def test_pictures_alone_are_ordered_without_the_language_model(model):
+    solver = posdiff.load(model)
+    solution = solver.solve([page(at) for at in ORDER], pins={1: 0}, orders=3)
+    assert solution.slots[1] == 0
+    assert solver.log_odds([page(at) for at in ORDER], solution, solution.alternatives[1].slots) is not None
+    assert "reader" not in vars(solver.method.scorer)
+
+
+def test_likeness_is_highest_for_neighbours_and_zero_without_a_picture():
+    angles = torch.tensor([0.0, 0.3, 0.6, 0.9])
+    pictures = torch.cat([torch.stack([angles.cos(), angles.sin()], 1), torch.zeros(1, 2)])
+    (found,) = likeness(pictures[None])
+    assert found[0, 1] > found[0, 2] > found[0, 3]
+    assert torch.allclose(found, found.T)
+    assert not found[4].any()
+    assert not found.diagonal().any()
+    assert torch.allclose(found[:4, :4], likeness(3 * pictures[None, :4])[0])
+    assert not likeness(torch.ones(1, 3, 2)).abs().gt(1e-3).any()
+
+
+def test_both_ends_of_a_paragraph_are_read_and_the_beginning_of_a_sentence(corpus):
+    paragraph, sentence = f"First the cat ran. {'The dog sat. ' * 9}Finally the hen hid.", f"the cat {'ran ' * 20}hid ."
+    encoder = LanguageModel(TextConfig(model=str(corpus.language_model()), max_tokens=10))
+    scorer = posdiff.load(
+        "likelihood", overrides=[f"method={{model: '{corpus.causal_model()}', max_tokens: 8}}"]
+    ).method
+    expected = ["first the cat ran the hen hid .", "the cat ran ran ran ran ran ran"]
+    words = encoder.tokenizer.convert_ids_to_tokens
+    assert [" ".join(words(ids[1:-1])) for ids in encoder.token_ids([paragraph, sentence])] == expected
+    assert [" ".join(words(ids)) for ids in scorer.text([paragraph, sentence]).followers] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("0.png\tWe came.\n1.png\tWe left.\n", "story"),
+        ('0.png,We came.\n1.png,"We sat, and left."\nThe end.\n', "story"),
+        ("Caption;Picture\nWe came.;0.png\nWe slept.;\n;1.png\n", "story"),
+        ("0.png\n1.png\n", "story"),
+        ("logo.png is too large.\nicon.png is too small.\n", "text"),
+        ("0.png came first.\nThen we sat.\nThen we left.\n", "text"),
+        ("Photo\nWe came.\nWe left.\n", "text"),
+    ],
+)
+def test_a_file_that_lists_pictures_goes_to_the_story_model(tmp_path, text, expected):
+    for index in range(2):
+        page(index).save(tmp_path / f"{index}.png")
+    (file := tmp_path / "story.txt").write_text(text)
+    assert with_usual_model(file, "auto", None)[0] == expected
+    assert with_usual_model(file, "line", None)[0] == "text"
+
+
+def test_a_folders_captions_choose_the_story_model_and_are_copied_with_their_pictures(model, tmp_path):
+    (folder := tmp_path / "pages").mkdir()
+    for name, at in zip("abcde", ORDER, strict=True):
+        page(at).save(folder / f"{name}.png")
+    assert with_usual_model(folder, "auto", None)[0] == "frames"
+    for name, at in zip("abcd", ORDER, strict=False):
+        (folder / f"{name}.txt").write_text(TEXT[at], encoding="utf-16")
+    assert with_usual_model(folder, "auto", None)[0] == "story"
+    succeed("order", folder, "--model", model, "--out", tmp_path / "out")
+    assert [file.read_text("utf-16") for file in sorted((tmp_path / "out").glob("*.txt"))] == [TEXT[0], *TEXT[2:]]
+    assert [file.name[4] for file in sorted((tmp_path / "out").glob("*.png"))] == list("bedac")
+
+
+@pytest.mark.downloads
+def test_the_shipped_model_orders_a_story_out_of_the_box(tmp_path):
+    rows = [
+        ("coffee.png", "After dinner, I gave him some milk and had a coffee."),
+        ("chelsea.png", "One day, I found a little cat in the street."),
+        ("", "In the end we both fell asleep, and lived happily ever after."),
+    ]
+    for name, _ in rows[:2]:
+        Image.fromarray(picture("4x6", name=name)).save(tmp_path / name)
+    (file := tmp_path / "story.tsv").write_text("".join(f"{name}\t{caption}\n" for name, caption in rows))
+    ran = cli("order", file, "--json", "--out", tmp_path / "strip.png")
+    if "cannot load" in ran.err:
+        pytest.skip("its base models cannot be downloaded")
+    assert json.loads(ran.out)["slots"] == [1, 0, 2]
+    assert (tmp_path / "strip.png").is_file()
+
+
+def test_a_storys_name_may_be_composed_either_way_but_not_spelled_in_two(tmp_path):
+    (file := tmp_path / "s.csv").write_text("story,caption\ncaf\u00e9,We came.\ncafe\u0301,We left.\n", "utf-8")
+    assert list(table_stories(file, tmp_path, None)) == [("caf\u00e9", [(None, "We came."), (None, "We left.")])]
+    file.write_text("story,caption\nWalk,We came.\nwalk,We left.\n")
+    with pytest.raises(posdiff.InputError, match="line 3: is the story 'walk' the same as 'Walk'"):
+        list(table_stories(file, tmp_path, None))
