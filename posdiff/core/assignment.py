@@ -23,6 +23,8 @@ def greedy(cells: Floats, sets: Sequence[ElementSet]) -> list[Ints]:
 
 
 def hungarian(scores: Floats) -> Ints:
+    if scores.size and len(set(best := scores.argmax(1))) == len(scores) and np.isfinite(scores.max(1)).all():
+        return best  # no two rows want one column
     from scipy.optimize import linear_sum_assignment  # slow to import, and most solves never get here
 
     return linear_sum_assignment(scores, maximize=True)[1].astype(np.int64)
