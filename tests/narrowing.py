@@ -39,6 +39,8 @@ def narrowed(name, corpus):
     changes += [f"data={{test: null, weights: null, val_limit: 1, budget: 20, workers: {min(config.data.workers, 1)}}}"]
     if config.task.kind == "puzzle":
         changes += [f"task.grids={'1x4' if config.method.kind == 'shreds' else '2x3'}", "train.validate_with=[]"]
+    if config.method.kind == "shreds":
+        changes += ["task.piece=64x20"]
     if config.task.kind == "puzzle" and config.task.augment.cuts:
         changes += ["task.augment.cuts=[{share: 0.5, grids: [1x4], piece: 70x2}]", "task.augment.page_cuts=[]"]
     if config.method.kind == "diffusion":

@@ -40,18 +40,15 @@ print(json.dumps([SHARED_MEMORY_LIMIT[card], rows]))
 """
 
 
-def test_kernels_compile_use_tensor_cores_and_do_not_spill():
+@pytest.mark.parametrize("card", ["sm_80", "sm_90"])
+def test_kernels_compile_use_tensor_cores_and_do_not_spill(card):
     env = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    compilers = {
-        card: subprocess.Popen([sys.executable, "-c", SCRIPT, card, json.dumps(FORMS)], env=env, stdout=subprocess.PIPE)
-        for card in ("80", "90")
-    }
+    command = [sys.executable, "-c", SCRIPT, card.removeprefix("sm_"), json.dumps(FORMS)]
+    limit, rows = json.loads(subprocess.check_output(command, env=env))
+    assert len({usage["kernel"] for _, usage in rows}) == 17
     faults = []
-    for card, compiler in compilers.items():
-        limit, rows = json.loads(compiler.communicate()[0])
-        assert len({usage["kernel"] for _, usage in rows}) == 17
-        for form, usage in rows:
-            multiplies = usage["kernel"].startswith(("forward", "backward", "candidates", "dual", "mix", "gradient"))
-            if usage["spilled_bytes"] or usage["shared_bytes"] > limit or usage["tensor_cores"] != multiplies:
-                faults.append(f"sm_{card} {form} {usage}")
+    for form, usage in rows:
+        multiplies = usage["kernel"].startswith(("forward", "backward", "candidates", "dual", "mix", "gradient"))
+        if usage["spilled_bytes"] or usage["shared_bytes"] > limit or usage["tensor_cores"] != multiplies:
+            faults.append(f"{form} {usage}")
     assert not faults, "\n".join(faults)

@@ -131,6 +131,8 @@ def install():
         "stream": lambda _: nullcontext(),
         "current_stream": Stream,
         "default_stream": Stream,
+        "get_rng_state": lambda *_: torch.get_rng_state(),  # the device draws from the host's generator
+        "set_rng_state": lambda state, *_: torch.set_rng_state(state),
         "is_available": lambda: True,
         "device_count": lambda: DEVICES,
         "current_device": lambda: GPU.current,
