@@ -60,12 +60,13 @@ WEIGHTS := posdiff/weights
 WORN := --variant task.grids=12x12 --variant 'task.grids=12x12 task.erosion=2' \
 	--variant 'task.grids=10x10 task.piece=50 task.erosion=5' --variant 'task.grids=5x5 task.piece=108 task.erosion=6' \
 	--variant 'task.grids=3x3 task.piece=144 task.erosion=24'
-MORE := --variant 'task.grids=3x3 task.piece=74 task.erosion=5' --variant 'task.grids=11x19 task.piece=180x72'
 
 weights-puzzle: install
 	$(BIN)/posdiff train puzzle/general_tuned
-	$(BIN)/posdiff calibrate runs/puzzle-general-tuned shards/puzzle/val shards/flickr/val bundled:pages-val $(WORN) $(MORE) \
+	$(BIN)/posdiff calibrate runs/puzzle-general-tuned bundled:pages-val --variant 'task.grids=11x19 task.piece=180x72' \
 		--overwrite --out $(WEIGHTS)/puzzle.safetensors
+	$(BIN)/posdiff calibrate puzzle shards/puzzle/val shards/flickr/val $(WORN) \
+		--variant 'task.grids=3x3 task.piece=74 task.erosion=5' --out $(WEIGHTS)/puzzle.safetensors
 
 weights-upright: install
 	$(BIN)/python -m bench.upright fit shards/flickr/train shards/puzzle/train shards/bookdash/train@200 \

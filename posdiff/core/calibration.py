@@ -16,7 +16,7 @@ from posdiff.core.errors import InputError
 from posdiff.core.sets import ConfidenceFeatures, Floats, Solution
 
 Weights = Sequence[Sequence[float]]  # by factor and feature
-Calibration = Mapping[str, Weights]  # by the kind of the features
+Calibration = Mapping[str, Weights]  # by the kind of the features; "KIND" also serves for a "KIND, CASE" that has none
 
 PLAIN = "plain"  # the features of a method that gives only its confidence
 _PLAIN_PRIOR = (0.0, 1.0, 0.0, 0.0)
@@ -55,8 +55,9 @@ def calibrated(solution: Solution, calibration: Calibration) -> Solution:
     features = solution.features or ConfidenceFeatures(
         PLAIN, [factor(len(confidence), logit(confidence), logit(confidence.mean()))], [_PLAIN_PRIOR]
     )
-    if features.kind in calibration and len(confidence) > 1:
-        confidence = confidence_of(features, calibration[features.kind])
+    weights = calibration.get(features.kind) or calibration.get(features.kind.partition(",")[0])
+    if weights and len(confidence) > 1:
+        confidence = confidence_of(features, weights)
     return replace(solution, confidence=confidence, features=features)
 
 

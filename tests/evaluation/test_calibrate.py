@@ -61,7 +61,16 @@ def test_a_plain_calibration_holds_only_for_the_settings_that_it_was_fitted_unde
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("puzzle", "search"), ("puzzle-0.2", "search"), ("puzzle-0.1", "search"), ("text", "reranked")]
+    ("name", "kind"),
+    [
+        ("puzzle", "search"),
+        ("puzzle-0.2", "search"),
+        ("puzzle-0.1", "search"),
+        ("text", "reranked"),
+        ("story", "reranked"),
+        ("puzzle", "search, with few pieces"),
+        ("puzzle", "search, with blank pieces"),
+    ],
 )
 def test_each_shipped_model_holds_its_calibration(name, kind):
     assert kind in read_models(find_model(name))[1]["calibration"]

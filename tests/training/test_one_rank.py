@@ -135,7 +135,7 @@ def test_a_run_folder_holds_the_best_model_its_logs_and_two_checkpoints(launched
     assert posdiff.load(run.path).task.kind == "puzzle"
     assert Image.open(run.picture).size == (80, 24)
     tags = EventAccumulator(str(run.path / "tensorboard")).Reload().Tags()
-    assert set(notes["calibration"]) == {"search"}
+    assert set(notes["calibration"]) == {"search, with few pieces"}
     assert {"loss", "val/direct/3x3"} <= set(tags["scalars"])
     assert tags["images"] == ["sample"]
     assert "already trained to step 6" in launched.log

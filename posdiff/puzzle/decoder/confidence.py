@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from posdiff.core.calibration import factor, logit
-from posdiff.core.sets import ConfidenceFeatures, ElementSet, Floats
+from posdiff.core.sets import ConfidenceFeatures, ElementSet, Floats, Ints
 from posdiff.puzzle.decoder.rolls import lead_over_rolls, place_lead_over_rolls
 from posdiff.puzzle.decoder.search import Placement
+from posdiff.puzzle.metrics import looks
 from posdiff.puzzle.pieces import whole_views
 from posdiff.puzzle.seams.evidence import Joins, SeamEvidence
 
@@ -19,6 +20,7 @@ from posdiff.puzzle.seams.evidence import Joins, SeamEvidence
 _PRIOR = (0.0, 0.0, 2.0, 0.0, 0.0, 0.0), (-3.0, 3.0, 1.0, 0.0, 0.0)
 _LEAST_DOUBT = 0.005
 _LONGEST_LEAD = 30.0
+_FEW_PIECES, _MANY_ALIKE = 30, 0.1
 _ROLL_RISK, _CLEAR_LEAD = 0.22, 2.0  # however sure the seams, so many boards with a smaller lead in logits are rolled
 
 
@@ -26,7 +28,8 @@ def confidence_features(seams: SeamEvidence, found: Sequence[Placement]) -> Conf
     """Of the best placement, which comes before the islands'."""
     given, (slots, turns) = seams.given, found[0]
     joins = Joins.of(given, slots, turns)
-    agreement = np.mean([_agreeing(given, found[0], other) for other in found[1:] or found], 0)
+    look = looks(given)
+    agreement = np.mean([_agreeing(given, look, found[0], other) for other in found[1:] or found], 0)
     seam_logit = logit(seams.mean_chance(slots, turns).mean(), _LEAST_DOUBT)
     block_share = _block_shares(joins, joins.chances(seams.mates, seams.log_mate) > 1 / 2)
     openness = logit(np.exp(seams.log_open[~joins.touches]).mean(), _LEAST_DOUBT)
@@ -38,12 +41,23 @@ def confidence_features(seams: SeamEvidence, found: Sequence[Placement]) -> Conf
 
     picture = factor(len(given), seam_logit, *np.arcsinh(leads), openness)
     piece = factor(len(given), agreement, seam_logit, block_share)
-    return ConfidenceFeatures("search", [picture, piece], _PRIOR, float(ceiling))
+    return ConfidenceFeatures(_kind(look), [picture, piece], _PRIOR, float(ceiling))
 
 
-def _agreeing(given: ElementSet, best: Placement, other: Placement) -> Floats:
-    views = whole_views(*other, given.grid, given.rotation)
-    return max(((slots == best[0]) & (turns == best[1]) for slots, turns in views), key=np.sum)
+def _kind(look: Ints) -> str:
+    """Each is calibrated apart. Blank pieces share their seams' chances, and a few pieces have few seams to go by."""
+    if np.mean(np.bincount(look)[look] > 1) > _MANY_ALIKE:
+        return "search, with blank pieces"
+    return "search, with few pieces" if len(look) <= _FEW_PIECES else "search"
+
+
+def _agreeing(given: ElementSet, look: Ints, best: Placement, other: Placement) -> Floats:
+    """Whether the other shows the same in each piece's cell."""
+    shown, agreements = np.empty(given.grid.cells, int), []
+    for slots, turns in whole_views(*other, given.grid, given.rotation):
+        shown[:], shown[slots] = -1, 4 * look + turns
+        agreements.append(shown[best[0]] == 4 * look + best[1])
+    return max(agreements, key=np.sum)
 
 
 def _block_shares(joins: Joins, sure: NDArray[np.bool_]) -> Floats:
