@@ -17,7 +17,8 @@ from posdiff.puzzle.capture.scrambled import Scrambled
 from posdiff.puzzle.capture.surroundings import continues, ring_of
 from posdiff.puzzle.uneven import check_alike, evened, lying_across
 
-_SURE, _CLEAR_GAIN = 0.85, 0.15  # of the mean confidence
+_SURE, _CLEAR_GAIN = 0.97, 0.15  # of the mean confidence
+_CLEAR_SHARE = 0.4  # of the doubt: removing it is a clear gain too
 _SMEARED = 2  # px, by JPEG's colour planes
 
 
@@ -62,7 +63,9 @@ def solve_puzzle(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
     for other in _others(solver, plain, told):
         if best.sureness > (_SURE if len(puzzle.tiles) <= LARGE_PUZZLE else _SURE / 2):
             break
-        if (solved := _solved(solver, other(), told)).sureness > best.sureness + _CLEAR_GAIN:
+        if (solved := _solved(solver, other(), told)).sureness > best.sureness + min(
+            _CLEAR_GAIN, _CLEAR_SHARE * (1 - best.sureness)
+        ):
             best = solved
     return _anchored(solver, best, told)
 
