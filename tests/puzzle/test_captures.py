@@ -53,6 +53,19 @@ def test_each_kind_is_found_named_and_solved(kind, finding):
     assert captures.share_right(capture, cells, slots, may_flip=kind in ("turned", "mirrored")) > 0.95
 
 
+@pytest.mark.parametrize("empty", [1, 5, 19, 28])
+def test_a_sliding_puzzle_keeps_the_outer_row_that_has_its_empty_cell(empty):
+    window = Image.new("RGB", (420, 420), (238, 234, 246))
+    for cell, piece in enumerate(cut(shuffled(picture("6x5", 48), "6x5"), Grid(6, 5))):
+        if cell != empty:
+            window.paste(Image.fromarray(piece), (30 + 50 * (cell % 5), 70 + 50 * (cell // 5)))
+    ImageDraw.Draw(window).rectangle((0, 0, 420, 32), (40, 60, 110))
+    ImageDraw.Draw(window).rectangle((330, 70, 400, 104), (90, 140, 220))
+    window.save("window.png")
+    found, _ = solved("window.png")
+    assert (found["grid"], found["piece"]) == ([6, 5], [48, 48])
+
+
 def test_cuts_may_fall_between_pixels():
     Image.fromarray(shuffled(picture("6x8", 40), "6x8")).resize((363, 273)).save("resized.png")
     assert "between pixels" in solved("resized.png")[1]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from posdiff.core.sets import Floats, Ints
 
 _ROUNDS = 8
+_SHARPNESS = 4  # the power of a chance in a vote, so that many faint likenesses do not outvote one sure seam
 
 
 def flips(piece_of: Ints, mates: Ints, logits: Floats) -> NDArray[np.bool_]:
@@ -29,7 +30,9 @@ def flips(piece_of: Ints, mates: Ints, logits: Floats) -> NDArray[np.bool_]:
         scales = (weights.sum(1) + np.finfo(float).tiny) ** -0.5
         weights *= scales[:, None] * scales[mates]
     votes = np.zeros((count, count))
-    np.add.at(votes, (first % count, second % count), weights**2 * np.where(first // count == second // count, 1, -1))
+    np.add.at(
+        votes, (first % count, second % count), weights**_SHARPNESS * np.where(first // count == second // count, 1, -1)
+    )
     votes += votes.T
 
     group, flipped = np.arange(count), np.zeros(count, bool)

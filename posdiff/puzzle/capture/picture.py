@@ -1,6 +1,7 @@
 """One picture with a scrambled board in it."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -115,12 +116,24 @@ def _cut_tidily(values: Values, form: Form, cuts: tuple[Cuts, Cuts]) -> Scramble
     return replace(puzzle, place=Place(kept, 0, 0, size)) if any(remainder) else puzzle
 
 
+def _with_gutters(pixels: Pixels, board: Board, hints: Hints) -> tuple[Cuts, Cuts] | None:
+    """An outer row or column that has an empty cell may have been left off the board, so one more is tried first."""
+    pitches, sides = [np.diff(lines).mean() for lines in (board.rows, board.cols)], np.eye(4, dtype=int)
+    for (above, below, before, after), reach in product([*sides, np.zeros(4, int)], (0, _SLIGHTLY)):
+        down, across = (
+            slice(max(round(lines[0] - first * pitch) - reach, 0), round(lines[-1] + last * pitch) + reach)
+            for lines, pitch, first, last in zip(board[:2], pitches, (above, before), (below, after), strict=True)
+        )
+        grid = Grid(board.grid.rows + above + below, board.grid.cols + before + after)
+        if (lined := by_gutters(pixels, (down, across), hints)) and grid_of(lined) == grid:
+            return lined
+    return None
+
+
 def _on_board(values: Values, form: Form, pixels: Pixels, board: Board, hints: Hints) -> Scrambled:
     (top, bottom), (left, right) = (map(round, lines[[0, -1]]) for lines in (board.rows, board.cols))
-    for reach in (0, _SLIGHTLY):
-        box = slice(max(top - reach, 0), bottom + reach), slice(max(left - reach, 0), right + reach)
-        if (lined := by_gutters(pixels, box, hints)) and grid_of(lined) == board.grid:
-            return _cut_tidily(values, form, lined)
+    if lined := _with_gutters(pixels, board, hints):
+        return _cut_tidily(values, form, lined)
     margins, size = (top, values.shape[1] - right, len(values) - bottom, left), Size(bottom - top, right - left)
     findings = [f"the board is part of the picture (--crop {','.join(map(str, margins))})"] * any(margins)
     if board.is_on_pixels:

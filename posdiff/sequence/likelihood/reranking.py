@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,16 +12,23 @@ from posdiff.core.calibration import chances, factor
 from posdiff.core.method import Frozen, Method
 from posdiff.core.sets import Batch, ConfidenceFeatures, ElementSet, Ints, Solution
 from posdiff.sequence.likelihood.choice import as_order, likeliest
-from posdiff.sequence.likelihood.search import Order, affordable, log_likelihoods
-
-if TYPE_CHECKING:
-    from posdiff.sequence.likelihood.method import Likelihood
+from posdiff.sequence.likelihood.prefixes import Reader
+from posdiff.sequence.likelihood.search import Order, Text, affordable, log_likelihoods
 
 _CONFIDENCE_PRIOR = (-3.0, 2.0, 2.0, 2.0, 0.0)  # before calibration, each of its three features counts alike
 
 
+class Scorer(Protocol):
+    config: Any
+
+    @property
+    def reader(self) -> Reader: ...
+
+    def text(self, sentences: Sequence[str]) -> Text: ...
+
+
 class Reranking(Method):
-    def __init__(self, proposer: Method, scorer: "Likelihood") -> None:
+    def __init__(self, proposer: Method, scorer: Scorer) -> None:
         self.proposer, self.scorer, self.config = proposer, scorer, scorer.config
 
     @property
