@@ -66,7 +66,8 @@ weights-puzzle: install
 	$(BIN)/posdiff calibrate runs/puzzle-general-tuned bundled:pages-val --variant 'task.grids=11x19 task.piece=180x72' \
 		--overwrite --out $(WEIGHTS)/puzzle.safetensors
 	$(BIN)/posdiff calibrate puzzle shards/puzzle/val shards/flickr/val $(WORN) \
-		--variant 'task.grids=3x3 task.piece=74 task.erosion=5' --out $(WEIGHTS)/puzzle.safetensors
+		--variant 'task.grids=3x3 task.piece=74 task.erosion=5' --variant 'task.grids=4x4 task.piece=64 task.erosion=24' \
+		--out $(WEIGHTS)/puzzle.safetensors
 
 weights-upright: install
 	$(BIN)/python -m bench.upright fit shards/flickr/train shards/puzzle/train shards/bookdash/train@200 \

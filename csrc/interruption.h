@@ -36,9 +36,9 @@ void side_by_side(int count, int threads, Work work) {
     for (int thread = 0; thread < std::min(count, threads); ++thread) {
       shares.push_back(std::async(std::launch::async, [&] { abandonment = &abandoned, share(); }));
     }
-    for (std::future<void>& share : shares) {
-      while (share.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) check_signals();
-      share.get();
+    for (std::future<void>& running : shares) {
+      while (running.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) check_signals();
+      running.get();
     }
   } catch (...) {
     abandoned = true;
