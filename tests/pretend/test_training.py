@@ -44,8 +44,9 @@ def test_config_trains_resumes_and_solves_on_the_device_that_is_asked_for(one_ra
     assert (losses["step"], losses["skipped_steps"], scores["step"]) == (2, 0, 2)
 
     text = ["first the cat .", "then the hen sat .", "later ."]
+    grid = "1x4" if name == "puzzle/shreds" else "2x3"
     sets = {
-        "puzzle": (puzzle("2x3").given.elements, "2x3"),
+        "puzzle": (puzzle(grid).given.elements, grid),
         "sentences": (text,),
         "story": ([(page(0), one) for one in text],),
     }
