@@ -20,7 +20,8 @@ pytestmark = pytest.mark.slurm
 def test_the_main_job_learns_is_requeued_and_ends_with_the_weights_of_an_unbroken_one(corpus, tmp_path):
     flags, data = "--nodes=2 --gres=gpu:1", [f"data.{split}={corpus.puzzles}" for split in ("train", "val")]
     arguments = [
-        "method={size: tiny, patience: 5}", "task.grids=[3x3,4x4]", "task.augment.cuts=[]", *data,
+        "method={size: tiny, patience: 5}", "task.grids=[3x3,4x4]", *data,
+        "task.augment={cuts: [], pieces: [32], erosions: [0], rotation: 0, missing: 0}",  # so that steps are alike
         "data={budget: 32, workers: 0, val_limit: 2}",
         "train={steps: 60, global_budget: 64, log_every: 1, validate_with: []}",
     ]  # fmt: skip
