@@ -45,7 +45,7 @@ class TimmConfig(EncoderConfig):
             raise InputError("a frozen image encoder must be pretrained: random weights are not saved")
         return FrozenImageEncoder(self) if self.frozen else StageEncoder(self, backend)
 
-    def create(self, pretrained: bool, **options: Any) -> Any:
+    def create(self, pretrained: bool) -> Any:
         import timm
 
         with fetching(self.model, _WAY_OUT):
@@ -53,7 +53,7 @@ class TimmConfig(EncoderConfig):
             overlay: dict[str, Any] = {"hf_hub_id": f"{repository}@{self.revision}"} if repository else {}
             if self.frozen:  # a Transformer's position embedding is resampled to it
                 overlay["input_size"] = (3, self.size, self.size)
-            return timm.create_model(self.model, pretrained, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+            return timm.create_model(self.model, pretrained, num_classes=0, pretrained_cfg_overlay=overlay)
 
     def on_a_blank(self, network: Any, read: Callable[[Tensor], Tensor]) -> Tensor:
         """What `read` makes of one image. Many Transformers take only the size that they were trained at."""
@@ -175,9 +175,7 @@ class FrozenImageEncoder(Encoder):
         pooled: list[Tensor] = []
         with full_precision(device):
             for start in range(0, len(present), _IMAGES_PER_PASS):
-                some = torch.cat(
-                    [resized([[one]], self.config.size, device) for one in present[start:][:_IMAGES_PER_PASS]]
-                )
+                some = resized([present[start : start + _IMAGES_PER_PASS]], self.config.size, device)
                 pooled += network(normalised(some, network)).cpu().split(1)
         found = iter(pooled)
         return [torch.zeros(1, self.width) if image is None else next(found) for image in images]
