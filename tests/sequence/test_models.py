@@ -16,6 +16,7 @@ from posdiff.io.examples import training_example
 from posdiff.io.sources import open_source
 from posdiff.nn import hardware
 from posdiff.nn.batch import SetBatch
+from posdiff.sequence.encoders import language_model
 from posdiff.sequence.encoders.language_model import LanguageModel, quiet_transformers
 from posdiff.sequence.encoders.tuned import TextConfig
 from posdiff.sequence.voting import Voting
@@ -167,6 +168,13 @@ def test_a_companion_adds_its_vectors_and_shares_the_cache_of_the_same_model_alo
     assert vectors.shape == (5, joined.width) == (5, 32 + 64)
     torch.testing.assert_close(vectors[:, 32:], single(batch_of(TEXT)).vectors)
     assert joined.frozen()[1].key == single.frozen()[0].key
+
+
+def test_an_encoder_and_its_companion_warn_once_that_they_cut(corpus, caplog):
+    short = {"model": str(corpus.language_model()), "max_tokens": 5}
+    language_model._warn_of_cutting.cache_clear()
+    TextConfig(**short, companion=TextConfig(**short, pool="both")).build("torch")(batch_of(TEXT))
+    assert caplog.text.count("only 5 tokens of an element are read") == 1
 
 
 def test_the_papers_text_model_trains_every_saved_weight_and_saves_no_frozen_one(corpus):

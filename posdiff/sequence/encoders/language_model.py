@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -117,6 +117,12 @@ class PretrainedTextConfig(EncoderConfig):
         return self.model_copy(update={"revision": LanguageModel(self).revision})
 
 
+@cache
+def _warn_of_cutting(limit: int) -> None:
+    """Once, though an encoder and its companion both cut."""
+    log.warning(f"only {limit} tokens of an element are read (encoder.max_tokens)")
+
+
 class LanguageModel(DeviceMarker):
     def __init__(self, config: PretrainedTextConfig, top_layers_cut: int = 0, decoder: bool = False) -> None:
         super().__init__()
@@ -125,7 +131,6 @@ class LanguageModel(DeviceMarker):
         if not hasattr(self.architecture, "hidden_size") or hasattr(self.architecture, "vision_config"):
             kind = self.architecture.model_type
             raise InputError(f"'{config.model}' is a {kind} model, and not one that reads text alone, as BERT does")
-        self._warned = False
         self._networks: dict[torch.device, Any] = {}
         if top_layers_cut:
             family, depth = self.architecture.model_type, self.architecture.num_hidden_layers
@@ -197,9 +202,8 @@ class LanguageModel(DeviceMarker):
             if len(ids[index]) == limit and is_paragraph(text):
                 whole = self.tokenizer(text, split_special_tokens=True, verbose=False)["input_ids"]
                 ids[index] = both_ends(whole, limit)
-        if not self._warned and any(len(tokens) == limit for tokens in ids):
-            self._warned = True
-            log.warning(f"only {limit} tokens of an element are read (encoder.max_tokens)")
+        if any(len(tokens) == limit for tokens in ids):
+            _warn_of_cutting(limit)
         return [tokens or [self.tokenizer.unk_token_id or 0] for tokens in ids]
 
     @torch.no_grad()
