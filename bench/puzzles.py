@@ -16,7 +16,7 @@ from posdiff.core.sets import Floats
 from posdiff.evaluation.evaluator import Solved, solve_source
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
-from posdiff.puzzle.metrics import looks, pieces_in_place, seams_of
+from posdiff.puzzle.metrics import has_twin, looks, pieces_in_place, seams_of
 
 SURE = 0.9
 ROWS = {
@@ -46,8 +46,7 @@ class Marked(NamedTuple):
 
 def marked(solved: Solved) -> Marked:
     (given, answer), solution = solved.example, solved.solution
-    right, look = pieces_in_place(solution, solved.example), looks(given)
-    twinned = np.bincount(look)[look] > 1
+    right, twinned = pieces_in_place(solution, solved.example), has_twin(looks(given))
     seams = {seam for seam in seams_of(answer, given.grid) if not any(twinned[side // 4] for side in seam)}
     share = len(seams & seams_of(solution, given.grid)) / max(len(seams), 1)
     return Marked(right, share, solution.confidence, solved.outcome.seconds)

@@ -33,6 +33,10 @@ def looks(given: ElementSet) -> Ints:
     return np.unique([hash(piece.tobytes()) for piece in given.elements], return_inverse=True)[1]
 
 
+def has_twin(look: Ints) -> NDArray[np.bool_]:
+    return np.bincount(look)[look] > 1
+
+
 def seams_of(solution: Solution, grid: Grid) -> set[frozenset[int]]:
     """The pairs of sides that touch."""
     board = np.full(grid, -1)

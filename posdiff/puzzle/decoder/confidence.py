@@ -12,7 +12,7 @@ from posdiff.core.calibration import factor, logit
 from posdiff.core.sets import ConfidenceFeatures, ElementSet, Floats, Ints
 from posdiff.puzzle.decoder.rolls import lead_over_rolls, place_lead_over_rolls
 from posdiff.puzzle.decoder.search import Placement
-from posdiff.puzzle.metrics import looks
+from posdiff.puzzle.metrics import has_twin, looks
 from posdiff.puzzle.pieces import whole_views
 from posdiff.puzzle.seams.evidence import Joins, SeamEvidence
 
@@ -46,7 +46,7 @@ def confidence_features(seams: SeamEvidence, found: Sequence[Placement]) -> Conf
 
 def _kind(look: Ints) -> str:
     """Each is calibrated apart. Blank pieces share their seams' chances, and a few pieces have few seams to go by."""
-    if np.mean(np.bincount(look)[look] > 1) > _MANY_ALIKE:
+    if has_twin(look).mean() > _MANY_ALIKE:
         return "search, with blank pieces"
     return "search, with few pieces" if len(look) <= _FEW_PIECES else "search"
 
