@@ -18,6 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Decode = Callable[[int | None], Image.Image]  # the picture, with sides of at least so many px; or in full
 
 _PAGE_GROUND = 0.6  # of the pixels
+_JPEG_PERIOD = 16  # px: a block of its colour planes
 _LEAST_ERODED_SIDE = 8  # px
 
 
@@ -34,7 +35,7 @@ class Augment(Section):
     """Applied in training only. A share is that of the puzzles that get the change."""
 
     crop: float = setting(1.0, "The least part of a picture's width and height that is kept.", gt=0, le=1)
-    whole: Share = setting(0.0, "The share that are not cropped, so that the frame is the picture's own.")
+    whole: Share = setting(0.0, "The share that lose only 16 px, so that the frame is nearly the picture's own.")
     flip: Share = setting(0.0, "The share of pictures that are mirrored.")
     native: Share = setting(0.0, "The share cut without resizing, where the picture is large enough.")
     zoom: float = setting(1.0, "The most by which those are then enlarged or reduced.", ge=1)
@@ -89,9 +90,13 @@ class Augment(Section):
             corner -= corner % 8 * rng.integers(2)  # half of them in step with JPEG's blocks
             image = image.crop((*corner, *(corner + taken))).resize(tuple(size), Image.Resampling.BICUBIC)
         else:
-            share = 1 if self.whole and rng.random() < self.whole else rng.uniform(self.crop, 1)
+            is_whole = self.whole > 0 and rng.random() < self.whole
+            share = 1 if is_whole else rng.uniform(self.crop, 1)
             image = decode(math.ceil(size.max() / share))
             kept = np.array(image.size) * share
+            if is_whole:
+                # If all pictures have one size, the phase of JPEG's blocks and of resizing would tell a piece's place.
+                kept = np.maximum(kept - _JPEG_PERIOD, kept * self.crop)
             corner = rng.random(2) * (image.size - kept)
             box = (*corner, *np.minimum(corner + kept, image.size))
             image = image.resize(tuple(size), Image.Resampling.BICUBIC, box)

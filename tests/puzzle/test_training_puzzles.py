@@ -3,6 +3,7 @@ from random import Random
 
 import numpy as np
 import pytest
+from PIL import Image
 from pydantic import ValidationError
 
 from posdiff.io import drawn
@@ -39,10 +40,17 @@ def test_a_page_is_cut_in_its_own_ways():
         assert task.sample({"png": data}, np.random.default_rng(0)).given.grid == grid
 
 
-def test_a_whole_picture_is_cut_as_evaluation_cuts_it():
-    task, rng = PuzzleTask(grids="2x2", augment={"crop": 0.3, "whole": 1}), np.random.default_rng(0)
-    record = {"png": photograph("chelsea.png").read_bytes()}
-    assert np.array_equal(task.sample(record, rng).given.elements, next(task.cases(record, rng))[1].given.elements)
+def test_a_whole_picture_loses_one_jpeg_block_so_that_its_pieces_begin_at_every_phase():
+    task, rng = PuzzleTask(grids="2x2", piece=104, augment={"crop": 0.3, "whole": 1}), np.random.default_rng(0)
+    record = {
+        "png": encode_image(
+            Image.fromarray(np.dstack([*np.indices((224, 224)), np.zeros((224, 224))]).astype(np.uint8)), "png"
+        )
+    }
+    corners = np.array([task.sample(record, rng).given.elements[[0, -1], [0, -1], [0, -1], :2] for _ in range(200)])
+    first, last = corners.astype(int).swapaxes(0, 1)
+    assert set(first.ravel()) == set(range(17))
+    assert np.abs(last - first - 207).max() <= 1
 
 
 @pytest.mark.parametrize("draw", [drawn.page, drawn.screen, drawn.diagram])
