@@ -5,11 +5,13 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
+import pytest
 import torch
 
 from bench.busy import covered
 from bench.gpu_check import Check, attempt, losses_follow, targets
 from bench.many_ranks import data_plan
+from bench.scaling import Law, Point, trained
 from bench.slots import slot_rows
 from bench.text_mix import is_plain, mixed, tokenised
 from benchmarks.timing import Timer
@@ -89,3 +91,23 @@ def test_the_text_mix_keeps_each_texts_order_and_uses_a_source_up_before_repeati
     }  # fmt: skip
     assert [is_plain([words * "word "] * size) for words, size in ((14, 4), (15, 4), (5, 3))] == [True, False, False]
     assert tokenised("It cost 1,002.5 (Mr. Li's), then Rose.") == "it cost 1,002.5 ( mr. li's ) , then rose ."
+
+
+def test_the_scaling_fit_finds_the_best_split_of_a_budget():
+    def loss(parameters, pieces):
+        return 0.7 + 50 / parameters**0.3 + 90 / pieces**0.3
+
+    law = Law.fitted_to([Point(n, d, 0, loss(n, d)) for n in (1e5, 4e5, 16e5) for d in (1e4, 4e4, 16e4)])
+    assert law == pytest.approx((0.7, 50, 90, 0.3))
+    sizes = np.geomspace(1e5, 1e10, 10_000)
+    best = sizes[loss(sizes, 1e15 / sizes).argmin()]
+    assert law.pieces_per_parameter == pytest.approx(1e15 / best**2, rel=0.01)
+
+
+def test_a_scaling_run_counts_its_work_and_is_the_same_when_it_is_found_again(corpus, tmp_path):
+    small = ["task.grids=2x3", "encoder.border={blocks: 1, code: 3}", "method.layers=1", "train.steps=1"]
+    data = f"data={{train: '{corpus.puzzles}', val: '{corpus.puzzles}', budget: 12, val_limit: 2}}"
+    run = partial(trained, [*small, data, f"out={tmp_path}"], 32)
+    short, long = run(0.5, 1, 1), run(1, 2, 1)
+    assert (short.pieces, long.pieces, long.flops / short.flops) == (6, 24, pytest.approx(4, rel=0.05))
+    assert run(0.5, 1, 1) == short
