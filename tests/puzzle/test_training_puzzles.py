@@ -42,11 +42,8 @@ def test_a_page_is_cut_in_its_own_ways():
 
 def test_a_whole_picture_loses_one_jpeg_block_so_that_its_pieces_begin_at_every_phase():
     task, rng = PuzzleTask(grids="2x2", piece=104, augment={"crop": 0.3, "whole": 1}), np.random.default_rng(0)
-    record = {
-        "png": encode_image(
-            Image.fromarray(np.dstack([*np.indices((224, 224)), np.zeros((224, 224))]).astype(np.uint8)), "png"
-        )
-    }
+    coordinates = np.dstack([*np.indices((224, 224)), np.zeros((224, 224))]).astype(np.uint8)
+    record = {"png": encode_image(Image.fromarray(coordinates), "png")}
     corners = np.array([task.sample(record, rng).given.elements[[0, -1], [0, -1], [0, -1], :2] for _ in range(200)])
     first, last = corners.astype(int).swapaxes(0, 1)
     assert set(first.ravel()) == set(range(17))
