@@ -22,7 +22,7 @@ task:
 encoder: {kind: piece, patch: 16, border: {blocks: 4, code: 8, longest_side: 48}}
 method: {kind: slot_diffusion, size: base, decoder: refine}
 data: {train: shards/puzzle/train, val: shards/puzzle/val, budget: 4096, workers: 6, val_limit: 200}
-train:  # the rate, the batch and the steps are extrapolated from the scaling curve in docs/results.md
+train:  # cost sets the length; the rate and the batch are extrapolated from the scaling curve in docs/results.md
   steps: 100000
   global_budget: 32768
   optimiser: muon
