@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import posdiff
+from posdiff.core.grid import Grid
 from posdiff.core.sets import ElementSet
 from posdiff.nn.batch import SetBatch
 from posdiff.nn.ragged import Packing
@@ -10,6 +11,7 @@ from posdiff.puzzle.seams import candidates, shortlists, springs
 from posdiff.puzzle.seams.borders import BorderConfig
 from posdiff.puzzle.seams.candidates import SideCodes
 from posdiff.puzzle.seams.places import log_places
+from posdiff.puzzle.seams.strips import buckets, gap_statistics
 from posdiff_kernels.seam_scores import IMPOSSIBLE
 from support import puzzle
 
@@ -115,3 +117,15 @@ def test_places_are_chances_over_each_puzzles_own_rows_and_columns():
     torch.testing.assert_close(chances.sum(2), torch.ones(13, 2))
     assert (chances[[0, -1]] > 0).sum(2).tolist() == [[2, 5], [3, 1]]
     assert (chances[0, 1].diff() < 0).all()
+
+
+@pytest.mark.parametrize("piece", [32, "27x40"])
+def test_mirror_images_do_not_make_worn_pieces_pass_for_clean(piece):
+    def wear(pieces):
+        given = ElementSet(pieces, Grid(1, len(pieces)))
+        return torch.cat(
+            [gap_statistics(one)[:1, :3] for one in buckets(SetBatch([given], torch.device("cpu")), 8, 64)]
+        )
+
+    worn = np.asarray(puzzle("6x6", piece, erosion=3).given.elements)
+    assert (wear(np.concatenate([worn, worn[:, :, ::-1]])) - wear(worn)).abs().max() < 0.5

@@ -125,12 +125,27 @@ def gap_statistics(bucket: Bucket) -> Tensor:
     probes = _by_family(lines.flatten(2), probed)
     mates = _by_family((strips.mirrored(border) * real).flatten(1), bucket.families)
     floor = _LEAST_DIFFERENCE * _by_family(3 * strips.lengths, [family[:1] for family in probed]).sqrt()
-    best = torch.cdist(probes[:, :, 0], mates).amin(2, keepdim=True) + floor
+    distances = torch.cdist(probes[:, :, 0], mates)
+    _rule_out_mirror_images(distances, lines, strips, probed, bucket.families)
+    best = distances.amin(2, keepdim=True) + floor
     inside = (probes[:, :, 1:] - probes[:, :, :1]).norm(dim=3) + floor
     # Each is scaled or shifted to be of about unit size.
     ratios, roughness = 3 * (best / inside).log(), (inside[:, :, :1] / floor).log() - 2
     means = (torch.cat([ratios, ratios.clamp(min=0), roughness], 2) * shares[..., None]).sum(1)
     return means.index_select(0, to_device(family_of, device))
+
+
+def _rule_out_mirror_images(
+    distances: Tensor, lines: Tensor, strips: Strips, probed: Sequence[Ints], families: Sequence[Ints]
+) -> None:
+    """A side's mirror image fits it perfectly, however worn both are. Symmetric pictures have one for every side."""
+    numbers = torch.arange(len(lines), device=lines.device)
+    probes, mates = _by_family(numbers, probed), _by_family(numbers, families)
+    nearest = mates.gather(1, distances.argmin(2))
+    along = lines.transpose(1, 2).flatten(2)
+    reflected = strips.mirrored(along) * (strips.positions() < strips.lengths)[..., None]
+    is_image = (along[probes] - reflected[nearest]).abs().amax((2, 3)) < _LEAST_DIFFERENCE / 2
+    distances.masked_fill_(mates[:, None] == nearest.where(is_image, -1)[..., None], torch.inf)
 
 
 def _by_family(per_side: Tensor, families: Sequence[Ints]) -> Tensor:
