@@ -19,6 +19,7 @@ from posdiff.io.staging import staged
 
 Values = NDArray[Any]  # [..., height, width, channels]
 
+TRANSPOSED = (5, 6, 7, 8)  # of EXIF's orientations
 _SENSOR_WHITES = (255, 1023, 4095, 16383, 65535)  # cameras and scanners fill only the low bits of their sixteen
 _PNG_COLOUR_CHUNKS = {"gamma": (b"gAMA", "I", 1e5), "chromaticity": (b"cHRM", "I", 1e5), "srgb": (b"sRGB", "B", 1)}
 _LOSSY = ("JPEG", "MPO", "WEBP", "AVIF")
@@ -99,7 +100,7 @@ def _read(image: Any, path: Path) -> tuple[Values, Form]:
     )
     image.load()
     mode = image.mode if image.mode == "CMYK" else "L" if Image.getmodebase(image.mode) == "L" else "RGB"
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    orientation = orientation_of(image)
     if is_deep:
         values, mode, white = _deep_colour(path), "RGB", 65535
     elif white := white_level(image):
@@ -111,9 +112,9 @@ def _read(image: Any, path: Path) -> tuple[Values, Form]:
         key: image.info[key] for key in ("icc_profile", "dpi", *_PNG_COLOUR_CHUNKS) if image.info.get(key) is not None
     }
     if "dpi" in info:
-        info["dpi"] = tuple(map(float, info["dpi"]))[:: -1 if orientation in (5, 6, 7, 8) else 1]
+        info["dpi"] = tuple(map(float, info["dpi"]))[:: -1 if orientation in TRANSPOSED else 1]
         info = {key: value for key, value in info.items() if key != "dpi" or min(value) > 1}  # 1 or NaN is unknown
-    return _upright(np.atleast_3d(values), orientation), Form(
+    return oriented(np.atleast_3d(values), orientation), Form(
         mode, white, info, image.mode == "1", image.format in _LOSSY
     )
 
@@ -130,11 +131,15 @@ def _swap_red_and_blue(values: Values) -> Values:
     return values[..., [2, 1, 0, 3][: values.shape[2]]]
 
 
-def _upright(values: Values, orientation: int) -> Values:
+def orientation_of(image: Image.Image) -> Any:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def oriented(values: Values, orientation: int) -> Values:
     """EXIF's orientations: the last four are transposed, and each four run through the flips in the same order."""
     if orientation not in range(2, 9):
         return values
-    values = values.swapaxes(0, 1) if orientation > 4 else values
+    values = values.swapaxes(0, 1) if orientation in TRANSPOSED else values
     return np.flip(values, ((), (1,), (0, 1), (0,))[(orientation - 1) % 4])
 
 

@@ -3,14 +3,16 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-from posdiff.core.grid import Grid
+from posdiff.core.grid import Grid, Size
 from posdiff.core.sets import Floats
 from posdiff.io.images import encode_image, read_image
+from posdiff.puzzle.deblocking import deblocked
 from posdiff.puzzle.pieces import Pixels, assemble, cut
 
 _CLIPPED_SHARE = 0.1, 0.5  # of the pixels
 _QUALITY = 45, 96
-_RESIZED_SHARE, _LOG_SCALE = 0.4, (-0.5, 0.4)
+_DEBLOCKED_SHARE = 0.75  # the rest stand for boards in a window, and for JPEGs that were saved again as PNG
+_RESIZED_SHARE, _LOG_SCALE = 0.3, (-0.5, 0.4)
 _FILTERS = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS
 _MOST_BLUR, _MOST_NOISE = 0.8, 4  # px; levels
 _LIGHT = 0.05  # the spread of a piece's gain that is left once the light has been evened
@@ -35,8 +37,8 @@ def vivid(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     return Image.frombytes("YCbCr", image.size, mixed.tobytes()).convert("RGB")
 
 
-def _compressed(image: Image.Image, rng: np.random.Generator) -> Image.Image:
-    return read_image(encode_image(image, "jpg", quality=int(rng.integers(*_QUALITY))), "JPEG")
+def _jpeg(image: Image.Image, rng: np.random.Generator) -> bytes:
+    return encode_image(image, "jpg", quality=int(rng.integers(*_QUALITY)))
 
 
 def _noisy(values: Floats, rng: np.random.Generator) -> Pixels:
@@ -48,7 +50,10 @@ def captured(pieces: Pixels, grid: Grid, rng: np.random.Generator) -> Pixels:
     """Pieces that were resized lose their outer pixel, as they do when a capture is read."""
     slots = rng.permutation(grid.cells)
     if rng.random() >= _RESIZED_SHARE:
-        return cut(np.asarray(_compressed(assemble(pieces, slots, grid), rng)), grid)[slots]
+        file = _jpeg(assemble(pieces, slots, grid), rng)
+        is_deblocked = rng.random() < _DEBLOCKED_SHARE
+        pixels = deblocked(file, Size(*pieces.shape[1:3])) if is_deblocked else read_image(file, "JPEG")
+        return cut(np.asarray(pixels), grid)[slots]
     if is_photograph := rng.integers(2):
         gains = rng.normal(1, rng.uniform(0, _LIGHT), (len(pieces), 1, 1, 1))
         pieces = _noisy(np.multiply(pieces, gains, dtype=np.float32), rng)
@@ -56,7 +61,7 @@ def captured(pieces: Pixels, grid: Grid, rng: np.random.Generator) -> Pixels:
     size = np.round(np.multiply(board.size, np.exp(rng.uniform(*_LOG_SCALE)))).astype(int).tolist()
     seen = board.resize(size, _FILTERS[rng.integers(len(_FILTERS))])
     seen = seen.filter(ImageFilter.GaussianBlur(rng.uniform(0, _MOST_BLUR))) if is_photograph else seen
-    seen = _compressed(seen, rng) if rng.random() < 0.75 else seen
+    seen = read_image(_jpeg(seen, rng), "JPEG") if rng.random() < 0.75 else seen
     return cut(np.asarray(seen.resize(board.size, Image.Resampling.BICUBIC)), grid)[slots, 1:-1, 1:-1]
 
 

@@ -15,12 +15,14 @@ from posdiff.puzzle.capture.cutting import Cuts, Hints, by_gutters, find_cuts, g
 from posdiff.puzzle.capture.lattice import Board, BoardFinder
 from posdiff.puzzle.capture.scrambled import Place, Scrambled
 from posdiff.puzzle.capture.strips import as_shreds
+from posdiff.puzzle.deblocking import deblocked
 from posdiff.puzzle.pieces import Pixels, check_grid, check_pieces, cut
 
 _CLEAR_LEAD, _LEAD_OF_A_TILT = 1.05, 1.3  # in evidence, of a less tidy reading over a tidier one
 _MANY_CUTS = 16  # more than the edges of a window could pass for
 _SLIGHTLY = 3  # px; lines between the pieces have two edges, and either may have been taken for the cut
 _FLAT, _SAME_COLOUR = 3, 12  # levels
+_FINEST_DEBLOCKED, _COARSEST_DEBLOCKED = 8, 64  # px; longer borders tell enough as they are
 _MIXED_SHARE = 1 / 40  # of a photographed piece's side
 
 
@@ -34,9 +36,17 @@ def read_picture(path: Path, hints: Hints) -> Scrambled:
     piece, is_told = Size(*puzzle.tiles[0].shape[:2]), hints.grid or hints.piece
     share = len(puzzle.tiles) * piece.height * piece.width / values[..., 0].size
     puzzle = replace(_without_the_empty_cell(puzzle), share=share)
+    if share == 1 and form.is_lossy and not puzzle.inset and _FINEST_DEBLOCKED <= min(piece) <= _COARSEST_DEBLOCKED:
+        puzzle = _with_deblocked(puzzle, path, piece)
     if puzzle.findings or not is_told:
         puzzle.findings.insert(0, f"found a {puzzle.grid} grid of {piece} px pieces")
     return puzzle
+
+
+def _with_deblocked(puzzle: Scrambled, path: Path, piece: Size) -> Scrambled:
+    if puzzle.grid is None or (pixels := deblocked(path.read_bytes(), piece)) is None:
+        return puzzle
+    return replace(puzzle, deblocked=list(cut(pixels, puzzle.grid)[puzzle.cells]))
 
 
 def _found(values: Values, form: Form, hints: Hints) -> Scrambled:

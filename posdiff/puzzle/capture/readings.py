@@ -56,6 +56,16 @@ class Solved(NamedTuple):
 
 
 def solve_puzzle(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
+    """Deblocked tiles only decide the places: the result holds the stored ones."""
+    if puzzle.deblocked is None:
+        return _surest(solver, puzzle, told)
+    reading, solution = _surest(solver, replace(puzzle, tiles=puzzle.deblocked), told)
+    changes = zip(puzzle.tiles, reading.flips, reading.quarters, strict=True)
+    tiles = [np.rot90(np.fliplr(tile) if flip else tile, quarters) for tile, flip, quarters in changes]
+    return Solved(reading._replace(puzzle=replace(reading.puzzle, tiles=tiles)), solution)
+
+
+def _surest(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
     plain = _plainest(puzzle, told)
     if told.mirrors:
         plain = _unflipped(solver, plain)

@@ -35,6 +35,7 @@ class Scrambled:
     place: Place | None = None  # if the rest of the picture stays
     surroundings: Place | None = None  # if the rest may be the same picture, intact
     empty: Values | None = None  # what the empty cell of a sliding puzzle shows
+    deblocked: list[Pixels] | None = None  # the tiles of a JPEG, with less of what their neighbours left on them
     share: float = 1.0  # of the picture, that the board covers
     is_photograph: bool = False
     are_shreds: bool = False
