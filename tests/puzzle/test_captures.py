@@ -15,6 +15,8 @@ from posdiff.core.grid import Grid
 from posdiff.io import patterns, zips
 from posdiff.io.bundled import photograph
 from posdiff.puzzle import upright
+from posdiff.puzzle.capture.cutting import Hints
+from posdiff.puzzle.capture.picture import read_picture
 from posdiff.puzzle.pieces import cut
 from scrambling import shuffled
 from support import cli, picture, puzzle, succeed
@@ -64,6 +66,18 @@ def test_a_sliding_puzzle_keeps_the_outer_row_that_has_its_empty_cell(empty):
     window.save("window.png")
     found, _ = solved("window.png")
     assert (found["grid"], found["piece"]) == ([6, 5], [48, 48])
+
+
+def test_a_line_of_print_beside_the_board_adds_no_row():
+    captures.window(CAT, np.random.default_rng(20)).image.save("window.png")
+    assert solved("window.png")[0]["grid"] == [9, 5]
+
+
+def test_a_resized_board_keeps_outer_rows_whose_cuts_are_faint():
+    board = shuffled(picture("6x8", 40), "6x8").copy()
+    board[:80] = np.linspace(120, 200, 80)[:, None, None]
+    Image.fromarray(board).resize((363, 273)).save("resized.png")
+    assert read_picture(Path("resized.png"), Hints()).grid == (6, 8)
 
 
 def test_cuts_may_fall_between_pixels():

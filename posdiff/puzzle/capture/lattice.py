@@ -3,7 +3,7 @@
 Peaks that recur along each axis give lines. The board is the rectangle of their cells whose edges jump most.
 """
 
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ _SLACK = 1.3  # px, by which a peak may miss its line
 _LEAST_EDGES = 7  # those within a 2x3 board
 _MOST_OBLONG, _LEAST_PITCH = 6, 12  # px
 _WHOLE_PIXEL = 0.2
+_GROUND_ROW, _GROUND_OF_PIECES = 0.8, 0.2  # shares of a row's pixels
 
 
 class Board(NamedTuple):
@@ -96,6 +97,9 @@ class Jumps:
         )
         return [self._lines(*found[teeth][1:]) for teeth in islice(distinct, _COMBS)]
 
+    def is_spanned_by(self, lines: Floats) -> bool:
+        return bool(max(abs(lines[0]), abs(lines[-1] - self.length)) < _SLACK)
+
     def _lines(self, phase: float, pitch: float) -> Floats:
         reach = max(_SLACK, pitch / 20)
         lines = np.arange((phase + reach) % pitch - reach, self.length + reach, pitch)
@@ -117,7 +121,7 @@ def _followed(places: Floats, teeth: list[int]) -> list[int]:
 
 class BoardFinder:
     def __init__(self, pixels: Pixels) -> None:
-        self.down, self.across = Jumps(pixels), Jumps(pixels.swapaxes(0, 1))
+        self.pixels, self.down, self.across = pixels, Jumps(pixels), Jumps(pixels.swapaxes(0, 1))
 
     def evidence(self, rows: Floats, cols: Floats) -> float:
         edges = self.down.edges(rows, cols), self.across.edges(cols, rows)
@@ -125,7 +129,10 @@ class BoardFinder:
 
     def best(self) -> Board | None:
         boards = (self._within(*lines) for lines in product(self.down.combs(), self.across.combs()))
-        return max(filter(None, boards), key=lambda board: board.evidence, default=None)
+        if (board := max(filter(None, boards), key=lambda board: board.evidence, default=None)) is None:
+            return None
+        rows = _without_ground(self.pixels, board.rows, board.cols)
+        return Board(rows, _without_ground(self.pixels.swapaxes(0, 1), board.cols, rows), board.evidence)
 
     def _within(self, rows: Floats, cols: Floats) -> Board | None:
         if min(len(rows), len(cols)) < 3 or abs(np.log(np.diff(rows)[0] / np.diff(cols)[0])) > np.log(_MOST_OBLONG):
@@ -135,11 +142,24 @@ class BoardFinder:
         within = np.r_[level[top + 1 : bottom, left:right].ravel(), upright[top:bottom, left + 1 : right].ravel()]
         if len(within) < _LEAST_EDGES or np.median(within) <= 0 or min(bottom - top, right - left) < 2:
             return None
-        rows, cols = (
-            rows[top : bottom + 1].clip(0, self.down.length),
-            cols[left : right + 1].clip(0, self.across.length),
-        )
-        return Board(rows, cols, evidence)
+        # A game may centre its board by whole cells. But a pitch between pixels fits all four borders only if the
+        # board fills the picture, however faint its outer cuts are.
+        fits = self.down.is_spanned_by(rows) and self.across.is_spanned_by(cols)
+        if not fits or Board(rows, cols, evidence).is_on_pixels:
+            rows, cols = rows[top : bottom + 1], cols[left : right + 1]
+        return Board(rows.clip(0, self.down.length), cols.clip(0, self.across.length), evidence)
+
+
+def _without_ground(pixels: Pixels, rows: Floats, cols: Floats) -> Floats:
+    """A line of print beside the board may pass for its border. The row between is then the window's ground."""
+    within = pixels[:, round(cols[0]) : round(cols[-1]), :3]
+    ends, kept = rows.round().astype(int), np.ones(len(rows), bool)
+    for outer, beyond in ((0, ends[0] - 1), (-1, ends[-1])):
+        if len(rows) > 4 and 0 <= beyond < len(pixels):
+            is_ground = np.abs(within - np.median(within[beyond], 0).astype(np.int16)).max(2) <= _FAINT
+            shares = [is_ground[top:bottom].mean() for top, bottom in pairwise(ends)]
+            kept[outer] = shares.pop(outer) < _GROUND_ROW or np.median(shares) > _GROUND_OF_PIECES
+    return rows[kept]
 
 
 def _rectangles(level: Floats, upright: Floats) -> list[tuple[float, int, int, int, int]]:
