@@ -126,8 +126,8 @@ class RunConfig(ModelConfig):
     out: str = setting(..., "The run folder: new, empty, or a run to resume.", min_length=1)
     seed: int = setting(0, "The source of all randomness.", ge=0)
     init: str | None = setting(None, "A model whose weights to start from. Its shapes must fit the config.")
-    init_only: str | None = setting(
-        None, "The one part to take from it, such as `encoder`; or OURS=THEIRS, if its name differs there."
+    init_only: Texts | None = setting(
+        None, "The parts to take from it, such as `encoder`; or OURS=THEIRS, if a name differs there."
     )
     plugins: Texts = setting((), "Python files of your own parts, relative to the config that names them.")
     backend: Backend = setting("auto", "Which kernels run; `auto` takes Triton on a GPU.")

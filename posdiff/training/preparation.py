@@ -85,10 +85,10 @@ def initial_model(config: RunConfig, resuming: bool, rank: int = 0) -> Trainable
     if config.init_only is None:
         fill(fragments, model.in_full(stored.weights))
     else:
-        ours, _, theirs = config.init_only.partition("=")
         model.load_pretrained()
         weights = stored.config.build().in_full(stored.weights)
-        fill(_part(ours, fragments), _part(theirs or ours, weights))
+        for ours, _, theirs in (part.partition("=") for part in config.init_only):
+            fill(_part(ours, fragments), _part(theirs or ours, weights))
     return model
 
 

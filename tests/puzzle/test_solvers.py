@@ -231,3 +231,10 @@ def test_bad_input_names_its_cause(pieces, options, message):
 def test_the_shipped_weights_can_be_evaluated_on_damaged_puzzles(corpus):
     damage = ["task.grids=3x4", "task.piece=20", "task.rotation=true", "task.erosion=1", "task.missing=0.1"]
     assert json.loads(succeed("evaluate", "puzzle", corpus.puzzles, *damage, "--json").out)["3x4"]["sets"] == 11
+
+
+def test_a_run_may_start_from_some_parts_alone():
+    config = load_run_config(["puzzle/general", "init=puzzle", "init_only=[encoder.stem, network]"])
+    started, shipped = initial_model(config, resuming=False).state_dict(), load("puzzle").method
+    is_taken = {name: torch.equal(started[name], weight.cpu()) for name, weight in shipped.named_parameters()}
+    assert is_taken == {name: name.startswith(("encoder.stem.", "network.")) for name in is_taken}
