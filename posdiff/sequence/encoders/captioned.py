@@ -53,17 +53,6 @@ class StoryConfig(EncoderConfig):
         )
 
 
-def _part(name: str, optional: bool, elements: Any) -> list[Any]:
-    parts = [image if name == "image" else caption and tidy(caption) for image, caption in elements]
-    if not optional and any(part is None for part in parts):
-        raise InputError(f"this model needs {'an image' if name == 'image' else 'a caption'} for every element")
-    return parts if name == "image" else [caption or "" for caption in parts]
-
-
-def _compute_part(name: str, optional: bool, frozen: Frozen, elements: Sequence[Any]) -> Sequence[Tensor]:
-    return frozen.compute(_part(name, optional, elements))
-
-
 class StoryEncoder(Encoder):
     def __init__(self, config: StoryConfig, backend: Backend) -> None:
         super().__init__()
@@ -81,7 +70,7 @@ class StoryEncoder(Encoder):
 
     def frozen(self) -> list[Frozen]:
         return [
-            Frozen(frozen.key, partial(_compute_part, name, self.optional, frozen))
+            Frozen(frozen.key, partial(self._compute, name, frozen))
             for name, encoder in self.encoders.items()
             for frozen in encoder.frozen()
         ]
@@ -98,5 +87,14 @@ class StoryEncoder(Encoder):
         return PicturePairs(self.width + self.draft_width) if "image" in self.encoders else None
 
     def _only(self, name: str, batch: SetBatch) -> SetBatch:
-        sets = [replace(one, elements=_part(name, self.optional, one.elements)) for one in batch.sets]
+        sets = [replace(one, elements=self._part(name, one.elements)) for one in batch.sets]
         return SetBatch(sets, batch.device)
+
+    def _compute(self, name: str, frozen: Frozen, elements: Sequence[Any]) -> Sequence[Tensor]:
+        return frozen.compute(self._part(name, elements))
+
+    def _part(self, name: str, elements: Any) -> list[Any]:
+        parts = [image if name == "image" else caption and tidy(caption) for image, caption in elements]
+        if not self.optional and any(part is None for part in parts):
+            raise InputError(f"this model needs {'an image' if name == 'image' else 'a caption'} for every element")
+        return parts if name == "image" else [caption or "" for caption in parts]
