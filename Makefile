@@ -63,7 +63,8 @@ WORN := --variant task.grids=12x12 --variant 'task.grids=12x12 task.erosion=2' \
 
 weights-puzzle: install
 	$(BIN)/posdiff train puzzle/general_tuned
-	$(BIN)/posdiff calibrate runs/puzzle-general-tuned bundled:pages-val --variant 'task.grids=11x19 task.piece=180x72' \
+	$(BIN)/posdiff train puzzle/general_jpeg
+	$(BIN)/posdiff calibrate runs/puzzle-general-jpeg bundled:pages-val --variant 'task.grids=11x19 task.piece=180x72' \
 		--overwrite --out $(WEIGHTS)/puzzle.safetensors
 	$(BIN)/posdiff calibrate puzzle shards/puzzle/val shards/flickr/val $(WORN) \
 		--variant 'task.grids=3x3 task.piece=74 task.erosion=5' --variant 'task.grids=4x4 task.piece=64 task.erosion=24' \
@@ -102,6 +103,7 @@ weights-text: shards/mix/train shards/mix/val
 shards/books/train: | install
 	$(BIN)/python -m bench.picture_books $(REPOSITORIES) build/books shards/story/val shards/story/test
 	for split in val train; do $(BIN)/posdiff pack story build/books/$$split.jsonl --max-side 224 --out shards/books/$$split; done
+	for split in val train; do $(BIN)/posdiff pack sentences build/books/captions-$$split.jsonl --out shards/captions/$$split; done
 
 weights-story: shards/books/train
 	$(BIN)/posdiff train story/general

@@ -1,4 +1,4 @@
-"""The tables that `story` trains on: python -m bench.picture_books REPOSITORIES OUT HELD_OUT_SHARDS...
+"""The tables that `story` and `text` train on: python -m bench.picture_books REPOSITORIES OUT HELD_OUT_SHARDS...
 
 REPOSITORIES holds a checkout of each one that the model card names, in a folder of its name. Publishers adapt one
 another's books, so any that shares text with the held-out shards is left out.
@@ -10,6 +10,7 @@ import random
 import re
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -102,7 +103,7 @@ def outlines(pages: list[Page], rng: random.Random) -> Iterator[list[Page]]:
 
 
 def main(repositories: str, out: str, *held_out: str) -> None:
-    root, rng, tables = Path(repositories).absolute(), random.Random(0), dict[str, list[str]](train=[], val=[])
+    root, rng, tables = Path(repositories).absolute(), random.Random(0), defaultdict[str, list[object]](list)
     records = (record for shards in held_out for record in open_source(shards, "story"))
     seen = set[tuple[str, ...]]().union(*(runs(stored_sentences(record)) for record in records))
     for name, pages in chain(
@@ -126,13 +127,14 @@ def main(repositories: str, out: str, *held_out: str) -> None:
             split, stories = "train", [with_parts_missing(one, rng) for one in stretches(pages, rng)]
             stories += outlines(pages, rng)
         tables[split] += [
-            json.dumps({"story": f"{name}/{number}", "picture": picture and str(picture), "caption": words}) + "\n"
+            {"story": f"{name}/{number}", "picture": picture and str(picture), "caption": words}
             for number, story in enumerate(stories)
             for picture, words in story
         ]
+        tables[f"captions-{split}"] += [{"sentences": [words for _, words in story if words]} for story in stories]
     Path(out).mkdir(parents=True, exist_ok=True)
-    for split, rows in tables.items():
-        Path(out, f"{split}.jsonl").write_text("".join(rows), encoding="utf-8")
+    for table, rows in tables.items():
+        Path(out, f"{table}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# The weights that posdiff.load("puzzle") opens: general.yaml, with the seam head's border encoder to start from.
+# The first stage of the shipped `puzzle`: general.yaml, with the seam head's border encoder to start from.
 extends: general.yaml
 data: {weights: [26, 36, 8, 11, 1, 14, 4]}
 init: puzzle-0.2
