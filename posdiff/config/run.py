@@ -125,7 +125,10 @@ class RunConfig(ModelConfig):
     train: TrainConfig = setting(..., "The optimiser, and the run's schedule.")
     out: str = setting(..., "The run folder: new, empty, or a run to resume.", min_length=1)
     seed: int = setting(0, "The source of all randomness.", ge=0)
-    init: str | None = setting(None, "A model whose weights to start from. Its shapes must fit the config.")
+    init: str | None = setting(
+        None,
+        "A model to start from, whose shapes fit. If just one of the two has a denoiser, only its encoder is taken.",
+    )
     init_only: Texts | None = setting(
         None, "The parts to take from it, such as `encoder`; or OURS=THEIRS, if a name differs there."
     )

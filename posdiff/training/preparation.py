@@ -82,12 +82,15 @@ def initial_model(config: RunConfig, resuming: bool, rank: int = 0) -> Trainable
         model.load_pretrained()
         return model
     (stored, *_), fragments = read_models(find_model(config.init))[0], fragments_of(model, rank)
-    if config.init_only is None:
+    has_our_network = (stored.config.denoiser is None) == (config.denoiser is None)
+    if config.init_only is None and has_our_network:
         fill(fragments, model.in_full(stored.weights))
     else:
+        parts = config.init_only or ("encoder",)
+        log.info(f"starting from these parts of {config.init}: {', '.join(parts)}")
         model.load_pretrained()
         weights = stored.config.build().in_full(stored.weights)
-        for ours, _, theirs in (part.partition("=") for part in config.init_only):
+        for ours, _, theirs in (part.partition("=") for part in parts):
             fill(_part(ours, fragments), _part(theirs or ours, weights))
     return model
 

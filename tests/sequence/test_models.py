@@ -8,7 +8,7 @@ from huggingface_hub import utils as hub_utils
 
 import posdiff
 from posdiff.config.loading import load_run_config
-from posdiff.config.model_file import read_models
+from posdiff.config.model_file import StoredModel, read_models, write_model
 from posdiff.core.method import Method
 from posdiff.core.sets import Example, Ranked, Solution
 from posdiff.evaluation.feature_cache import with_features
@@ -20,6 +20,7 @@ from posdiff.sequence.encoders import language_model
 from posdiff.sequence.encoders.language_model import LanguageModel, quiet_transformers
 from posdiff.sequence.encoders.tuned import TextConfig
 from posdiff.sequence.voting import Voting
+from posdiff.training.preparation import initial_model
 from support import page, story, succeed
 
 MODELS = ["sentences/cpu", "sort_story/unary", "sort_story/pairwise", "sort_story/npe"]
@@ -238,3 +239,13 @@ def test_quieting_transformers_leaves_the_progress_of_downloads_as_the_user_has_
     with quiet_transformers():
         assert hub_utils.are_progress_bars_disabled() == silent
     assert hub_utils.are_progress_bars_disabled() == silent
+
+
+def test_a_denoiser_starts_from_the_encoder_of_a_slot_model(corpus, tmp_path):
+    slots = load_run_config([*corpus.text_run(), "method={kind: slot_diffusion}", "denoiser=null"])
+    write_model(path := tmp_path / "slots.safetensors", StoredModel(slots, stored := slots.build().state_dict()))
+    started = initial_model(load_run_config([*corpus.text_run(), f"init={path}"]), resuming=False)
+    torch.testing.assert_close(
+        started.encoder.state_dict(prefix="encoder."),
+        {key: stored[key] for key in stored if key.startswith("encoder.")},
+    )
