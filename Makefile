@@ -94,9 +94,10 @@ shards/mix/%: | install
 	$(BIN)/python -m bench.text_mix shards $* $(TEXTS) >shards/mix-$*.jsonl
 	$(BIN)/posdiff pack sentences shards/mix-$*.jsonl --out $@
 
-weights-text: shards/mix/train shards/mix/val
+weights-text: shards/mix/train shards/mix/val shards/books/train
 	$(BIN)/posdiff train sentences/general
-	rm -rf build/text && $(BIN)/posdiff export runs/sentences-general build/text --difference
+	$(BIN)/posdiff train sentences/general_tuned
+	rm -rf build/text && $(BIN)/posdiff export runs/sentences-general-tuned build/text --difference
 	cp build/text/model.safetensors $(WEIGHTS)/text.safetensors
 
 # REPOSITORIES is the folder of their checkouts.

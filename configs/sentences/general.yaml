@@ -1,4 +1,4 @@
-# For any English text, from the mix that `python -m bench.text_mix` makes.
+# The first stage of the shipped `text`, on the mix that `python -m bench.text_mix` makes.
 extends: cpu.yaml
 encoder: {max_tokens: 40, companion: {max_tokens: 40}}
 rerank:

@@ -46,7 +46,9 @@ def test_order_takes_several_texts_lists_and_pins(corpus, tmp_path):
     assert "text 2 has only one sentence" in warned
 
 
-@pytest.mark.parametrize(("name", "recipe", "bases"), [("text", "sentences/general", 3), ("story", "story/general", 4)])
+@pytest.mark.parametrize(
+    ("name", "recipe", "bases"), [("text", "sentences/general_tuned", 3), ("story", "story/general", 4)]
+)
 def test_a_shipped_model_is_small_and_names_the_commit_of_each_base(name, recipe, bases):
     (stored,), _ = read_models(path := find_model(name))
     assert path.stat().st_size < 20e6
