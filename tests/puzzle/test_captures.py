@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -16,8 +17,9 @@ from posdiff.io import patterns, zips
 from posdiff.io.bundled import photograph
 from posdiff.puzzle import upright
 from posdiff.puzzle.capture.cutting import Hints
+from posdiff.puzzle.capture.misfits import misfits
 from posdiff.puzzle.capture.picture import read_picture
-from posdiff.puzzle.pieces import cut
+from posdiff.puzzle.pieces import assemble, cut, with_whole_turned
 from scrambling import shuffled
 from support import cli, picture, puzzle, succeed
 
@@ -119,6 +121,49 @@ def test_flags_overrule_what_is_noticed():
     corners = said.partition("--corners ")[2].partition(")")[0]
     assert solved("tilted.png", "--corners", corners, "--grid", capture.grid)[0]["slots"] == found["slots"]
     assert "four corners" in cli("solve", "tilted.png", "--corners", "1,2,3", "--json").err
+
+
+def test_a_few_turned_pieces_are_noticed_and_the_rest_say_which_way_is_up():
+    upside_down = picture("6x6", 48)[::-1, ::-1]
+    pieces = cut(shuffled(upside_down, "6x6"), Grid(6, 6)).copy()
+    pieces[:5] = np.rot90(pieces[:5], axes=(1, 2))
+    assemble(pieces, np.arange(36), Grid(6, 6)).save("few.png")
+    found, said = solved("few.png")
+    assert "are turned" in said
+    assert found["turns"] == [3] * 5 + [0] * 31
+    np.testing.assert_array_equal(Image.open("solved.png"), upside_down)
+
+
+def test_one_mirrored_piece_is_noticed():
+    pieces = cut(shuffled(picture("6x6", 48), "6x6"), Grid(6, 6)).copy()
+    pieces[7] = pieces[7, :, ::-1]
+    assemble(pieces, np.arange(36), Grid(6, 6)).save("one.png")
+    assert np.flatnonzero(solved("one.png")[0]["flips"]).tolist() == [7]
+    np.testing.assert_array_equal(Image.open("solved.png"), picture("6x6", 48))
+
+
+def test_shaded_edges_on_every_tile_make_no_misfits():
+    pieces = cut(picture("6x6", 48), Grid(6, 6)).copy()
+    pieces[:, 0] = pieces[:, :, 0] = 255
+    pieces[:, -1] = pieces[:, :, -1] = 0
+    assert not misfits(pieces, np.arange(36), Grid(6, 6)).any()
+
+
+def test_a_surer_solve_that_turns_every_piece_alike_is_no_finding(monkeypatch):
+    real = posdiff.Solver.solve
+
+    def surer_when_turned(self, *arguments, rotation, **options):
+        solution = real(self, *arguments, rotation=False, **options)
+        solution = replace(solution, confidence=np.full(36, 0.99 if rotation else 0.6))
+        return with_whole_turned(solution, 2) if rotation else solution
+
+    monkeypatch.setattr(posdiff.Solver, "solve", surer_when_turned)
+    Image.fromarray(shuffled(picture("6x6", 48), "6x6")).save("plain.png")
+    found, said = solved("plain.png")
+    assert "turned" not in said
+    assert "mirrored" not in said
+    assert found["confidence"] == pytest.approx([0.6] * 36)
+    np.testing.assert_array_equal(Image.open("solved.png"), picture("6x6", 48))
 
 
 def test_oblong_tiles_may_lie_across():

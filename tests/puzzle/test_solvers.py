@@ -72,6 +72,13 @@ def test_islands_solve_and_are_sure_of_it(form):
     assert solution.confidence.mean() > 0.8
 
 
+@pytest.mark.parametrize(("grid", "is_sure"), [("3x3", False), ("12x12", True)])
+def test_a_small_board_needs_a_longer_lead_over_its_rolls_to_be_sure(grid, is_sure, monkeypatch):
+    monkeypatch.setattr("posdiff.puzzle.decoder.confidence.lead_over_rolls", lambda *_: 3.5)
+    given = puzzle(grid, 48).given
+    assert (load("puzzle").solve(given.elements, given.grid).confidence.mean() > 0.9) == is_sure
+
+
 def test_a_picture_that_fits_as_well_when_rolled_gets_a_low_confidence():
     pixels = picture("5x4")
     ring = np.hstack([pixels, pixels[:, ::-1]])

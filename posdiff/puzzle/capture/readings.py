@@ -13,12 +13,15 @@ from posdiff.core.sets import Ints, Pictures, Solution
 from posdiff.core.task import Pins
 from posdiff.puzzle.capture import mirrors
 from posdiff.puzzle.capture.lighting import evenly_lit
+from posdiff.puzzle.capture.misfits import misfits
 from posdiff.puzzle.capture.scrambled import Scrambled
 from posdiff.puzzle.capture.surroundings import continues, ring_of
+from posdiff.puzzle.pieces import turned, whole_turns, with_whole_turned
 from posdiff.puzzle.uneven import check_alike, evened, lying_across
 
 _SURE, _CLEAR_GAIN = 0.97, 0.15  # of the mean confidence
 _CLEAR_SHARE = 0.4  # of the doubt: removing it is a clear gain too
+_STANDARD_ERRORS = 3.5
 _SMEARED = 2  # px, by JPEG's colour planes
 
 
@@ -50,6 +53,19 @@ class Solved(NamedTuple):
         return float(self.solution.confidence[self.solution.picture >= 0].mean())
 
     @property
+    def wrong_way(self) -> NDArray[np.bool_]:
+        """Of the pieces that are placed."""
+        solution, placed = self.solution, self.solution.picture >= 0
+        if len(solution.grids) > 1 or len(placed) > LARGE_PUZZLE:
+            return np.zeros(placed.sum(), bool)
+        pieces = turned(evened(self.reading.puzzle.rgb, self.reading.rotation), solution.turns)
+        return misfits(pieces[placed], solution.slots[placed], solution.grids[0])
+
+    @property
+    def doubt(self) -> float:
+        return 1 - float((self.solution.confidence[self.solution.picture >= 0] * ~self.wrong_way).mean())
+
+    @property
     def turns(self) -> Ints:
         """np.rot90(np.fliplr(tile) if it is flipped else tile, turns) fits its slot."""
         return (self.solution.turns + self.reading.quarters) % 4
@@ -71,13 +87,27 @@ def _surest(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
         plain = _unflipped(solver, plain)
     best = (_lying_either_way if plain.quarters.any() else _solved)(solver, plain, told)
     for other in _others(solver, plain, told):
-        if best.sureness > (_SURE if len(puzzle.tiles) <= LARGE_PUZZLE else _SURE / 2):
+        if best.sureness > (_SURE if len(puzzle.tiles) <= LARGE_PUZZLE else _SURE / 2) and not best.wrong_way.any():
             break
-        if (solved := _solved(solver, other(), told)).sureness > best.sureness + min(
-            _CLEAR_GAIN, _CLEAR_SHARE * (1 - best.sureness)
-        ):
+        solved = _solved(solver, other(), told)
+        if solved.reading.rotation and not plain.rotation and (turn := _prevailing_turn(solved)) is not None:
+            # Most pieces lie as they should. Unless a few surely do not, this was the plain reading drawn again.
+            solved = solved._replace(solution=with_whole_turned(solved.solution, -turn % 4))
+            if solved.sureness <= _SURE or not (solved.turns.any() or solved.reading.flips.any()):
+                continue
+        if solved.doubt < best.doubt - min(_CLEAR_GAIN, _CLEAR_SHARE * best.doubt):
             best = solved
     return _anchored(solver, best, told)
+
+
+def _prevailing_turn(solved: Solved) -> int | None:
+    """One that far more pieces share than random turns would explain, and that the board's frame can undo."""
+    puzzle, counts = solved.reading.puzzle, np.bincount(solved.solution.turns)
+    height, width = puzzle.rgb[0].shape[:2]
+    turn, pieces, chance = int(counts.argmax()), counts.sum(), 1 / 4 if height == width else 1 / 2
+    is_beyond_chance = counts[turn] > pieces * chance + _STANDARD_ERRORS * (pieces * chance * (1 - chance)) ** 0.5
+    can_be_undone = len(solved.solution.grids) == 1 and (puzzle.grid is None or turn in whole_turns(puzzle.grid))
+    return turn if is_beyond_chance and counts[turn] > pieces / 2 and can_be_undone else None
 
 
 def _lying_either_way(solver: Any, plain: Reading, told: Told) -> Solved:

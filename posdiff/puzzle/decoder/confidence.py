@@ -21,7 +21,8 @@ _PRIOR = (0.0, 0.0, 2.0, 0.0, 0.0, 0.0), (-3.0, 3.0, 1.0, 0.0, 0.0)
 _LEAST_DOUBT = 0.005
 _LONGEST_LEAD = 30.0
 _FEW_PIECES, _MANY_ALIKE = 30, 0.1
-_ROLL_RISK, _CLEAR_LEAD = 0.22, 2.0  # however sure the seams, so many boards with a smaller lead in logits are rolled
+_ROLL_RISK = 0.12  # however sure the seams, a board without a clear lead over its rolls keeps this much doubt
+_CLEAR_LEAD, _LONG_LINE = 2.0, 12  # in logits, for lines of so many seams
 
 
 def confidence_features(seams: SeamEvidence, found: Sequence[Placement]) -> ConfidenceFeatures:
@@ -37,11 +38,16 @@ def confidence_features(seams: SeamEvidence, found: Sequence[Placement]) -> Conf
     place_lead = 0 if seams.places is None or given.rotation else place_lead_over_rolls(given, slots, seams.places)
     leads = np.array([lead_over_rolls(given, slots, turns, seams.mates, seams.logits), place_lead])
     leads = leads.clip(_LONGEST_LEAD if given.pins else -_LONGEST_LEAD, _LONGEST_LEAD)
-    ceiling = 1 - _ROLL_RISK / (1 + np.exp(2 * (leads[0] - _CLEAR_LEAD)))
+    ceiling = 1 - _ROLL_RISK * (leads[0] < _clear_lead(len(given)))
 
     picture = factor(len(given), seam_logit, *np.arcsinh(leads), openness)
     piece = factor(len(given), agreement, seam_logit, block_share)
     return ConfidenceFeatures(_kind(look), [picture, piece], _PRIOR, float(ceiling))
+
+
+def _clear_lead(pieces: int) -> float:
+    """A line's strength is a mean over about sqrt(pieces) seams, so its error grows as the board shrinks."""
+    return _CLEAR_LEAD * max(1.0, _LONG_LINE / pieces**0.5) ** 0.5
 
 
 def _kind(look: Ints) -> str:
