@@ -23,6 +23,7 @@ from posdiff.core.sets import Ints
 from posdiff.io.images import record_image
 from posdiff.io.sources import open_source
 from posdiff.nn.hardware import tune_process
+from posdiff.puzzle.capture.continuity import was_whole
 from posdiff.puzzle.capture.cutting import Hints
 from posdiff.puzzle.capture.picture import read_picture
 from posdiff.puzzle.capture.readings import Told, solve_puzzle
@@ -138,7 +139,9 @@ def main(model: str, shards: str, *rest: str) -> None:
             if solver and puzzle:
                 solved = solve_puzzle(solver, puzzle, Told())
                 sureness = solved.sureness
-                if puzzle.grid == capture.grid:
+                if was_whole(solved.reading.puzzle, solved.solution, cuts_were_found=True):
+                    sureness = 0.0
+                elif puzzle.grid == capture.grid:
                     right = share_right(capture, puzzle.cells, solved.solution.slots, kind in ("turned", "mirrored"))
             results.append((puzzle is not None and puzzle.grid == capture.grid, right, right < 0.5 and sureness > 0.9))
         found, right, mistaken = np.mean(results, 0)

@@ -13,9 +13,11 @@ from PIL import Image, ImageDraw
 import posdiff
 from bench import captures
 from posdiff.core.grid import Grid
+from posdiff.core.sets import Solution
 from posdiff.io import patterns, zips
 from posdiff.io.bundled import photograph
 from posdiff.puzzle import upright
+from posdiff.puzzle.capture.continuity import was_whole
 from posdiff.puzzle.capture.cutting import Hints
 from posdiff.puzzle.capture.misfits import misfits
 from posdiff.puzzle.capture.picture import read_picture
@@ -132,6 +134,19 @@ def test_a_few_turned_pieces_are_noticed_and_the_rest_say_which_way_is_up():
     assert "are turned" in said
     assert found["turns"] == [3] * 5 + [0] * 31
     np.testing.assert_array_equal(Image.open("solved.png"), upside_down)
+
+
+def test_colour_that_bled_across_the_cuts_does_not_make_a_puzzle_look_whole():
+    rng, grid = np.random.default_rng(0), Grid(14, 20)
+    colours = Image.fromarray(rng.integers(40, 216, (20, 28, 3), np.uint8)).resize((400, 280), Image.Resampling.BICUBIC)
+    even_light = Image.merge("YCbCr", [Image.new("L", colours.size, 128), *colours.split()[1:]]).convert("RGB")
+    slots = rng.permutation(grid.cells)
+    assemble(cut(np.asarray(even_light), grid)[slots], np.arange(grid.cells), grid).save("bled.jpg", quality=75)
+    assert not was_whole(
+        read_picture(Path("bled.jpg"), Hints(grid)),
+        replace(Solution.upright(slots), grids=[grid]),
+        cuts_were_found=True,
+    )
 
 
 def test_one_mirrored_piece_is_noticed():

@@ -6,7 +6,7 @@ import numpy as np
 
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Floats, Ints, Solution
-from posdiff.puzzle.capture.scrambled import Scrambled
+from posdiff.puzzle.capture.scrambled import SMEARED, Scrambled
 from posdiff.puzzle.pieces import Pixels, turned
 
 _SHUFFLES = 32
@@ -39,6 +39,8 @@ def was_whole(puzzle: Scrambled, solution: Solution, cuts_were_found: bool) -> b
         return was_sought  # or it would come back cropped or resampled
     if was_sought and puzzle.share < _SMALL_SHARE and solution.confidence.mean() < _LEAST_SURENESS:
         return True
+    if puzzle.deblocked is not None:  # colour has bled across the cuts, so even scrambled pieces seem to continue
+        puzzle = replace(puzzle, inset=SMEARED)
     pieces = np.stack(puzzle.rgb)
     if puzzle.empty is not None:
         pieces, turns = np.stack(replace(puzzle, tiles=[*puzzle.tiles, puzzle.empty]).rgb), np.r_[turns, 0]

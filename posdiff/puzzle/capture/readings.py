@@ -14,7 +14,7 @@ from posdiff.core.task import Pins
 from posdiff.puzzle.capture import mirrors
 from posdiff.puzzle.capture.lighting import evenly_lit
 from posdiff.puzzle.capture.misfits import misfits
-from posdiff.puzzle.capture.scrambled import Scrambled
+from posdiff.puzzle.capture.scrambled import SMEARED, Scrambled
 from posdiff.puzzle.capture.surroundings import continues, ring_of
 from posdiff.puzzle.pieces import turned, whole_turns, with_whole_turned
 from posdiff.puzzle.uneven import check_alike, evened, lying_across
@@ -22,7 +22,6 @@ from posdiff.puzzle.uneven import check_alike, evened, lying_across
 _SURE, _CLEAR_GAIN = 0.97, 0.15  # of the mean confidence
 _CLEAR_SHARE = 0.4  # of the doubt: removing it is a clear gain too
 _STANDARD_ERRORS = 3.5
-_SMEARED = 2  # px, by JPEG's colour planes
 
 
 class Told(NamedTuple):
@@ -143,8 +142,8 @@ def _others(solver: Any, plain: Reading, told: Told) -> Iterator[Callable[[], Re
         yield lambda: plain.saying("the pieces are turned (--rotation)")._replace(rotation=True)
     if told.mirrors is None and told.rotation is not False and 2 * len(puzzle.tiles) <= LARGE_PUZZLE:
         yield lambda: _unflipped(solver, plain).saying("some pieces are mirrored (--mirrors), so the whole may be")
-    if puzzle.form.is_lossy and not puzzle.inset and least_side >= MIN_FOUND_SIDE + 2 * _SMEARED:
-        yield lambda: plain._replace(puzzle=replace(puzzle, inset=_SMEARED))
+    if puzzle.form.is_lossy and not puzzle.inset and least_side >= MIN_FOUND_SIDE + 2 * SMEARED:
+        yield lambda: plain._replace(puzzle=replace(puzzle, inset=SMEARED))
 
 
 def _unflipped(solver: Any, reading: Reading) -> Reading:

@@ -22,6 +22,9 @@ class Place(NamedTuple):
     size: Size
 
 
+SMEARED = 2  # px, by JPEG's colour planes
+
+
 @dataclass(frozen=True)
 class Scrambled:
     tiles: list[Values]  # as stored, unless the cuts lay between pixels
