@@ -11,7 +11,7 @@ from PIL import Image
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid, Size
 from posdiff.core.limits import MAX_GRID_SIDE, MAX_PIECES, MAX_PIXELS, MIN_FOUND_SIDE, MIN_PIECE_SIDE, check_limit
-from posdiff.core.sets import ElementSet, Example, Ints, Solution
+from posdiff.core.sets import ElementSet, Example, Floats, Ints, Solution
 
 Pixels = NDArray[np.uint8]
 
@@ -68,6 +68,11 @@ def widened(pieces: Pixels, least: int) -> Pixels:
         if pieces.shape[axis] < least:
             pieces = pieces.repeat(max(3, -(-least // pieces.shape[axis])), axis)
     return pieces
+
+
+def outer_lines(pieces: Pixels) -> list[Floats]:
+    """Right, left, bottom and top."""
+    return [line.astype(np.float32) for line in (pieces[:, :, -1], pieces[:, :, 0], pieces[:, -1], pieces[:, 0])]
 
 
 def turned(pieces: Pixels, turns: Ints) -> Pixels:

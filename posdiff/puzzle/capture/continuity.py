@@ -7,17 +7,13 @@ import numpy as np
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Floats, Ints, Solution
 from posdiff.puzzle.capture.scrambled import SMEARED, Scrambled
-from posdiff.puzzle.pieces import Pixels, turned
+from posdiff.puzzle.pieces import outer_lines, turned
 
 _SHUFFLES = 32
 _BEYOND_CHANCE = 3  # standard deviations
 _LEAST_GAIN = 0.5  # the step that is left, once cuts that could be seen have been mended
 _LEAST_GAIN_IF_SOUGHT = 0.75  # likewise; a window or a fence may pass for a board within a picture
 _SMALL_SHARE, _LEAST_SURENESS = 0.3, 0.7  # such a board is small, and its solution in doubt
-
-
-def _borders(pieces: Pixels) -> list[Floats]:
-    return [border.astype(np.float32) for border in (pieces[:, :, -1], pieces[:, :, 0], pieces[:, -1], pieces[:, 0])]
 
 
 def _step(borders: list[Floats], order: Ints, grid: Grid) -> float:
@@ -45,8 +41,11 @@ def was_whole(puzzle: Scrambled, solution: Solution, cuts_were_found: bool) -> b
     if puzzle.empty is not None:
         pieces, turns = np.stack(replace(puzzle, tiles=[*puzzle.tiles, puzzle.empty]).rgb), np.r_[turns, 0]
         slots, cells = (np.r_[one, np.setdiff1d(range(grid.cells), one)] for one in (slots, cells))
-    borders = _borders(pieces)
-    given, solved = _step(borders, cells.argsort(), grid), _step(_borders(turned(pieces, turns)), slots.argsort(), grid)
+    borders = outer_lines(pieces)
+    given, solved = (
+        _step(borders, cells.argsort(), grid),
+        _step(outer_lines(turned(pieces, turns)), slots.argsort(), grid),
+    )
     rng = np.random.default_rng(0)
     shuffled = [_step(borders, rng.permutation(grid.cells), grid) for _ in range(_SHUFFLES)]
     if given < np.mean(shuffled) - _BEYOND_CHANCE * np.std(shuffled):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from posdiff.core.grid import Grid
 from posdiff.core.sets import Ints
-from posdiff.puzzle.pieces import Pixels
+from posdiff.puzzle.pieces import Pixels, outer_lines
 
 _CLEAR_RATIO, _LEAST_GAIN = 2.0, 3.0  # of the jump as a piece lies over that in its best pose; the gain is in levels
 _MOST_SHARE = 1 / 3  # more are a sign of shaded edges that all tiles have
@@ -19,20 +19,16 @@ def misfits(pieces: Pixels, slots: Ints, grid: Grid) -> NDArray[np.bool_]:
     rows, cols = np.divmod(slots, grid.cols)
     board = np.full((grid.rows + 2, grid.cols + 2), -1)
     board[rows + 1, cols + 1] = np.arange(len(slots))
-    neighbours = [board[rows + 1 + down, cols + 1 + across] for down, across in ((-1, 0), (1, 0), (0, -1), (0, 1))]
-    top, bottom, left, right = _borders(pieces)
-    facing = [borders[mates] for borders, mates in zip((bottom, top, right, left), neighbours, strict=True)]
+    neighbours = [board[rows + 1 + down, cols + 1 + across] for down, across in ((0, 1), (0, -1), (1, 0), (-1, 0))]
+    right, left, bottom, top = outer_lines(pieces)
+    facing = [borders[mates] for borders, mates in zip((left, right, top, bottom), neighbours, strict=True)]
     present = np.array(neighbours) >= 0
 
     def jump(posed: Pixels) -> NDArray[np.float64]:
-        by_side = [np.abs(ours - theirs).mean((1, 2)) for ours, theirs in zip(_borders(posed), facing, strict=True)]
+        by_side = [np.abs(ours - theirs).mean((1, 2)) for ours, theirs in zip(outer_lines(posed), facing, strict=True)]
         return (by_side * present).sum(0) / present.sum(0).clip(min=1)
 
     poses = [np.rot90(side, turns, (1, 2)) for side in (pieces, pieces[:, :, ::-1]) for turns in range(4)]
     jumps = np.array([jump(posed) for posed in poses if posed.shape == pieces.shape])
     found: NDArray[np.bool_] = jumps[0] > _CLEAR_RATIO * jumps.min(0) + _LEAST_GAIN
     return found & (found.mean() <= _MOST_SHARE)
-
-
-def _borders(pieces: Pixels) -> list[NDArray[np.float32]]:
-    return [one.astype(np.float32) for one in (pieces[:, 0], pieces[:, -1], pieces[:, :, 0], pieces[:, :, -1])]
