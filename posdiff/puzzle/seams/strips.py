@@ -119,36 +119,28 @@ def gap_statistics(bucket: Bucket) -> Tensor:
         family_of[family] = index
 
     real = (strips.positions() < strips.lengths)[..., None]
-    border = strips.pixels[:, :, 0]
-    deeper = (strips.pixels[:, :, min(depth, strips.pixels.shape[2] - 1)] for depth in _GAP_DEPTHS)
-    lines = torch.stack([border, *deeper], 1) * real[:, None]
-    probes = _by_family(lines.flatten(2), probed)
-    mates = _by_family((strips.mirrored(border) * real).flatten(1), bucket.families)
-    floor = _LEAST_DIFFERENCE * _by_family(3 * strips.lengths, [family[:1] for family in probed]).sqrt()
-    distances = torch.cdist(probes[:, :, 0], mates)
-    _rule_out_mirror_images(distances, lines, strips, probed, bucket.families)
+    depths = [0, *(min(depth, strips.pixels.shape[2] - 1) for depth in _GAP_DEPTHS)]
+    lines = torch.cat([strips.pixels[:, :, depth] for depth in depths], 2) * real
+    reflected = strips.mirrored(lines) * real
+    probe_rows, mate_rows = _rows(probed, device), _rows(bucket.families, device)
+    probes = lines[probe_rows]
+    distances = torch.cdist(probes[..., :3].flatten(2), reflected[..., :3][mate_rows].flatten(2))
+
+    # A side's mirror image fits it perfectly, however worn both are. Symmetric pictures have one for every side.
+    nearest = mate_rows.gather(1, distances.argmin(2))
+    is_image = (probes - reflected[nearest]).abs().amax((2, 3)) < _LEAST_DIFFERENCE / 2
+    distances.masked_fill_(mate_rows[:, None] == nearest.where(is_image, -1)[..., None], torch.inf)
+
+    floor = _LEAST_DIFFERENCE * (3 * strips.lengths[probe_rows[:, :1]]).sqrt()
     best = distances.amin(2, keepdim=True) + floor
-    inside = (probes[:, :, 1:] - probes[:, :, :1]).norm(dim=3) + floor
+    by_depth = probes.unflatten(3, (len(depths), 3))
+    inside = torch.linalg.vector_norm(by_depth[:, :, :, 1:] - by_depth[:, :, :, :1], dim=(2, 4)) + floor
     # Each is scaled or shifted to be of about unit size.
     ratios, roughness = 3 * (best / inside).log(), (inside[:, :, :1] / floor).log() - 2
     means = (torch.cat([ratios, ratios.clamp(min=0), roughness], 2) * shares[..., None]).sum(1)
     return means.index_select(0, to_device(family_of, device))
 
 
-def _rule_out_mirror_images(
-    distances: Tensor, lines: Tensor, strips: Strips, probed: Sequence[Ints], families: Sequence[Ints]
-) -> None:
-    """A side's mirror image fits it perfectly, however worn both are. Symmetric pictures have one for every side."""
-    numbers = torch.arange(len(lines), device=lines.device)
-    probes, mates = _by_family(numbers, probed), _by_family(numbers, families)
-    nearest = mates.gather(1, distances.argmin(2))
-    along = lines.transpose(1, 2).flatten(2)
-    reflected = strips.mirrored(along) * (strips.positions() < strips.lengths)[..., None]
-    is_image = (along[probes] - reflected[nearest]).abs().amax((2, 3)) < _LEAST_DIFFERENCE / 2
-    distances.masked_fill_(mates[:, None] == nearest.where(is_image, -1)[..., None], torch.inf)
-
-
-def _by_family(per_side: Tensor, families: Sequence[Ints]) -> Tensor:
-    """[families, most sides, ...]. A smaller family repeats itself."""
-    rows = np.stack([np.resize(family, max(map(len, families))) for family in families])
-    return per_side.index_select(0, to_device(rows.ravel(), per_side.device)).unflatten(0, rows.shape)
+def _rows(families: Sequence[Ints], device: torch.device) -> Tensor:
+    """[families, most sides]. A smaller family repeats itself."""
+    return to_device(np.stack([np.resize(family, max(map(len, families))) for family in families]), device)
