@@ -173,7 +173,7 @@ def solve(
         is_plain = not (pins or rotation or mirrors or overrides) and count == 1
         solver = solver_of(model or ("shreds" if puzzle.are_shreds and is_plain else "puzzle"))
         solved = solve_puzzle(solver, puzzle, Told(rotation, mirrors, pins, count))
-        (puzzle, is_turned, flips, _), solution = solved
+        (puzzle, is_turned, flips, _), solution = solved.reading, solved.solution
         if puzzle.findings:
             log.info("; ".join(puzzle.findings))
         if not pins and is_picture and was_whole(puzzle, solution, cuts_were_found=not (hints.grid or hints.piece)):

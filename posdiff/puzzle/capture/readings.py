@@ -1,7 +1,8 @@
 """Solves a user's puzzle. If its plainest reading leaves doubt, others are tried, and a clearly surer one kept."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from posdiff.puzzle.uneven import check_alike, evened, lying_across
 
 _SURE, _CLEAR_GAIN = 0.97, 0.15  # of the mean confidence
 _CLEAR_SHARE = 0.4  # of the doubt: removing it is a clear gain too
-_STANDARD_ERRORS = 3.5
+_STANDARD_ERRORS = 3.5  # above the count that random turns give, for a turn to prevail
 
 
 class Told(NamedTuple):
@@ -43,7 +44,8 @@ class Reading(NamedTuple):
         return self._replace(puzzle=replace(self.puzzle, findings=[*self.puzzle.findings, finding], **changes))
 
 
-class Solved(NamedTuple):
+@dataclass(frozen=True)
+class Solved:
     reading: Reading
     solution: Solution
 
@@ -51,7 +53,7 @@ class Solved(NamedTuple):
     def sureness(self) -> float:
         return float(self.solution.confidence[self.solution.picture >= 0].mean())
 
-    @property
+    @cached_property
     def wrong_way(self) -> NDArray[np.bool_]:
         """Of the pieces that are placed."""
         solution, placed = self.solution, self.solution.picture >= 0
@@ -74,10 +76,11 @@ def solve_puzzle(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
     """Deblocked tiles only decide the places: the result holds the stored ones."""
     if puzzle.deblocked is None:
         return _surest(solver, puzzle, told)
-    reading, solution = _surest(solver, replace(puzzle, tiles=puzzle.deblocked), told)
+    solved = _surest(solver, replace(puzzle, tiles=puzzle.deblocked), told)
+    reading = solved.reading
     changes = zip(puzzle.tiles, reading.flips, reading.quarters, strict=True)
     tiles = [np.rot90(np.fliplr(tile) if flip else tile, quarters) for tile, flip, quarters in changes]
-    return Solved(reading._replace(puzzle=replace(reading.puzzle, tiles=tiles)), solution)
+    return Solved(reading._replace(puzzle=replace(reading.puzzle, tiles=tiles)), solved.solution)
 
 
 def _surest(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
@@ -91,7 +94,7 @@ def _surest(solver: Any, puzzle: Scrambled, told: Told) -> Solved:
         solved = _solved(solver, other(), told)
         if solved.reading.rotation and not plain.rotation and (turn := _prevailing_turn(solved)) is not None:
             # Most pieces lie as they should. Unless a few surely do not, this was the plain reading drawn again.
-            solved = solved._replace(solution=with_whole_turned(solved.solution, -turn % 4))
+            solved = Solved(solved.reading, with_whole_turned(solved.solution, -turn % 4))
             if solved.sureness <= _SURE or not (solved.turns.any() or solved.reading.flips.any()):
                 continue
         if solved.doubt < best.doubt - min(_CLEAR_GAIN, _CLEAR_SHARE * best.doubt):
