@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from xml.etree import ElementTree
 
 import sentencex
 
@@ -26,6 +27,8 @@ Books = Iterator[tuple[str, list[Page]]]
 
 _FREE_LICENCE = re.compile(r"License: \[(CC-BY|Public Domain)\]")
 _MARKDOWN_PICTURE = re.compile(r"!\[[^\]]*\]\([^)]*?([\w.-]+\.(?:jpg|png))\)")
+_COMIC = "peppercarrot"
+_NOT_SPEECH = re.compile(r"Episode \d|FIN|To be continued|Revoy|License|www\.|[Tt]ranslat|Edit this one")
 _RUN_WORDS, _MOST_SHARED_RUNS = 6, 4
 _VALIDATION_EVERY = 8
 _PAGES = 4, 7  # of a story
@@ -73,6 +76,18 @@ def assembly_steps(root: Path) -> Books:
         yield f"{file.parent.name}/{file.stem}", pages
 
 
+def pepper_and_carrot(root: Path) -> Books:
+    """An episode's first page is its title, and its last the credits. Balloons of a word or two are sound effects."""
+    for folder in sorted(root.glob(f"{_COMIC}_ep*_translation")):
+        pages: list[Page] = []
+        for file in sorted(folder.glob("en/*P[0-9][0-9].svg"))[1:-1]:
+            balloons = (one for one in ElementTree.parse(file).iter() if one.tag.endswith(("}flowRoot", "}text")))
+            texts = (" ".join(balloon.itertext()) for balloon in balloons)
+            speech = " ".join(text for text in texts if len(text.split()) > 2 and not _NOT_SPEECH.search(text))
+            pages.append((folder / f"gfx_{file.stem}.png", speech))
+        yield folder.name, pages
+
+
 def runs(texts: Iterable[str]) -> set[tuple[str, ...]]:
     words = re.findall(r"\w+", " ".join(texts).casefold())
     return {tuple(words[at : at + _RUN_WORDS]) for at in range(len(words) - _RUN_WORDS + 1)}
@@ -112,6 +127,7 @@ def main(repositories: str, out: str, *held_out: str) -> None:
         book_dash(root / "bookdash-books"),
         potter(root / "beatrix-potter_short-fiction"),
         assembly_steps(root / "mutable-instruments-diy-archive"),
+        pepper_and_carrot(root),
     ):
         pages = [
             (file if file and file.suffix != ".svg" and file.is_file() else None, tidy(words)) for file, words in pages
@@ -120,18 +136,19 @@ def main(repositories: str, out: str, *held_out: str) -> None:
         if len(runs(words for _, words in pages) & seen) > _MOST_SHARED_RUNS:
             print(f"left out: {name}")
             continue
-        is_illustrated = any(picture for picture, _ in pages)
+        is_illustrated, is_prose = any(picture for picture, _ in pages), not name.startswith(_COMIC)
         if is_illustrated and zlib.crc32(name.encode()) % _VALIDATION_EVERY == 0:
             split, stories = "val", list(stretches(pages, rng))
         else:
             split, stories = "train", [with_parts_missing(one, rng) for one in stretches(pages, rng)]
-            stories += outlines(pages, rng)
+            stories += outlines(pages, rng) if is_prose else []
         tables[split] += [
             {"story": f"{name}/{number}", "picture": picture and str(picture), "caption": words}
             for number, story in enumerate(stories)
             for picture, words in story
         ]
-        tables[f"captions-{split}"] += [{"sentences": [words for _, words in story if words]} for story in stories]
+        if is_prose:
+            tables[f"captions-{split}"] += [{"sentences": [words for _, words in story if words]} for story in stories]
     Path(out).mkdir(parents=True, exist_ok=True)
     for table, rows in tables.items():
         Path(out, f"{table}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
