@@ -18,6 +18,7 @@ from posdiff.core.calibration import Calibration, calibrated
 from posdiff.core.decoder import Adjacency
 from posdiff.core.errors import InputError
 from posdiff.core.grid import Grid
+from posdiff.core.limits import MAX_ORDERS
 from posdiff.core.method import Method
 from posdiff.core.sets import ElementSet, HeapPart, Ints, Pictures, Solution
 from posdiff.core.task import Pins, Task
@@ -173,8 +174,8 @@ class Solver:
 
     def _best(self, attempts: Sequence[_Attempt], orders: int) -> list[Solution]:
         """For each set, the surest of its attempts."""
-        if not 0 <= orders <= 100:
-            raise InputError(f"orders must be between 0 and 100, not {orders}")
+        if not 0 <= orders <= MAX_ORDERS:
+            raise InputError(f"orders must be between 0 and {MAX_ORDERS}, not {orders}")
         best: dict[int, tuple[_Attempt, Solution]] = {}
         with progress("solving", len({attempt.number for attempt in attempts})) as update:
             for batch in _batches(attempts):

@@ -8,6 +8,7 @@ import typer
 
 from posdiff.cli import options
 from posdiff.core.errors import InputError
+from posdiff.core.limits import MAX_ORDERS
 from posdiff.io.console import log, printable, progress
 
 
@@ -36,7 +37,7 @@ def order(
     ] = "auto",
     first: Annotated[str | None, typer.Option(help="The known opening: some of its words, or its number.")] = None,
     last: Annotated[str | None, typer.Option(help="The known ending, likewise.")] = None,
-    orders: Annotated[int, typer.Option(min=1, max=100, help="How many of the best orders to list.")] = 3,
+    orders: Annotated[int, typer.Option(min=1, max=MAX_ORDERS, help="How many of the best orders to list.")] = 3,
     plain: Annotated[bool, typer.Option("--plain", help="Print only the text, in the form that it came in.")] = False,
     renumber: Annotated[
         bool,

@@ -9,6 +9,7 @@ MAX_GRID_SIDE = 512
 MIN_PIECE_SIDE = 4  # but a strip may be any width
 MIN_FOUND_SIDE = 8  # of pieces whose cuts are found in a picture, and not told
 MAX_SENTENCES = 512
+MAX_ORDERS = 100  # listed for one sequence
 MAX_SENTENCE_CHARACTERS = 20_000
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_TEXT_FILE_BYTES = 2 * 2**30

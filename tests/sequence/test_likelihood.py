@@ -8,7 +8,9 @@ import torch
 import posdiff
 from posdiff.config.model_file import find_model, read_models
 from posdiff.core.calibration import chances, factor
+from posdiff.io import pulse
 from posdiff.sequence.likelihood import prefixes
+from posdiff.sequence.likelihood.choice import chosen
 from posdiff.sequence.likelihood.search import affordable, log_likelihoods
 from support import NOUNS, VERBS, story, succeed
 
@@ -126,6 +128,39 @@ def test_a_reranked_orders_score_joins_its_likelihood_per_token_with_the_propose
     expected = [5 * value / mean_tokens + 2 * score for value, (_, score) in zip(likelihoods, proposed, strict=True)]
     found = [score for _, score in solver.solve(TEXT, orders=20).alternatives]
     assert found == pytest.approx(sorted(expected)[::-1], abs=5e-3)
+
+
+def test_the_nearest_order_need_not_be_the_likeliest():
+    scores = {(0, 1, 2): np.log(0.4), (2, 1, 0): np.log(0.32), (2, 0, 1): np.log(0.28)}
+    assert chosen(scores, 0, "likeliest").slots.tolist() == [0, 1, 2]
+    nearest = chosen(scores, 3, "nearest")  # the expected ranks are 0.92, 1.28 and 0.8
+    assert [tuple(slots.argsort()) for slots, _ in nearest.alternatives] == [(2, 0, 1), (0, 1, 2), (2, 1, 0)]
+    assert nearest.slots.tolist() == [1, 2, 0]
+    assert nearest.confidence == pytest.approx([0.28, 0.28, 0.6])
+
+
+def test_an_unread_order_counts_towards_the_expected_ranks_but_is_not_chosen():
+    scores = {(0, 1, 2): np.log(0.2), (1, 2, 0): np.log(0.1)}
+    solution = chosen(scores, 3, "nearest", {(2, 1, 0): np.log(0.7)})
+    assert [tuple(slots.argsort()) for slots, _ in solution.alternatives] == [(1, 2, 0), (0, 1, 2)]
+    assert solution.confidence == pytest.approx([0.8, 0.1, 0.1])
+
+
+def test_choosing_the_nearest_reads_no_more_and_keeps_the_pins(corpus):
+    solvers = [reranked(corpus, f"rerank={{proposals: 3, choice: {choice}}}") for choice in ("likeliest", "nearest")]
+    counts = [count_tokens(solver.method.scorer) for solver in solvers]
+    likeliest, nearest = (solver.solve(TEXT, orders=24) for solver in solvers)
+    assert counts[0] == counts[1]
+    assert {tuple(one.slots) for one in likeliest.alternatives} == {tuple(one.slots) for one in nearest.alternatives}
+    assert solvers[1].solve(TEXT, pins={3: 0}).slots[3] == 0
+
+
+def test_each_reranked_text_is_a_sign_of_progress(corpus):
+    solver = reranked(corpus)
+    sets = [solver.task.accept(TEXT, None, False)] * 3
+    before = pulse.count()
+    solver.solve_sets(sets)
+    assert pulse.count() >= before + len(sets)
 
 
 @pytest.mark.parametrize(("sentences", "work", "most"), [(4, 1000, 3 * 4**2), (8, 1000, 3 * 8**2), (8, 100, 100)])

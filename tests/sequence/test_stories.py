@@ -13,10 +13,12 @@ from narrowing import narrowed
 from posdiff.cli.ordering import with_usual_model
 from posdiff.config.loading import load_run_config
 from posdiff.config.model_file import StoredModel, write_model
-from posdiff.core.sets import Example
+from posdiff.core.grid import Grid
+from posdiff.core.sets import ElementSet, Example
 from posdiff.sequence.encoders.language_model import LanguageModel
 from posdiff.sequence.encoders.likeness import likeness
 from posdiff.sequence.encoders.tuned import TextConfig
+from posdiff.sequence.likelihood.colours import colour_likeness
 from posdiff.sequence.readers.story_tables import table_stories
 from support import cli, fit, page, picture, story, succeed
 
@@ -27,7 +29,7 @@ ORDER = [3, 0, 4, 2, 1]
 @pytest.fixture(scope="module")
 def model(corpus, tmp_path_factory):
     """The shipped recipe, narrowed. In training one caption of each story is missing, and some pictures."""
-    rerank = f"rerank={{kind: likelihood, model: '{corpus.causal_model()}', weight: 0.01, prior: 1}}"
+    rerank = f"rerank={{kind: likelihood, model: '{corpus.causal_model()}', weight: 0.01, prior: 1, colours: 0}}"
     config, rng = load_run_config([*narrowed("story/general", corpus), rerank]), random.Random(0)
 
     def example():
@@ -51,7 +53,7 @@ def test_a_picture_or_a_caption_may_be_missing(model, no_picture, no_caption):
 
 def test_the_language_model_reads_past_a_page_with_no_caption(model, corpus):
     pages, captions = [TEXT[0], page(1), TEXT[2], TEXT[3]], [TEXT[0], TEXT[2], TEXT[3]]
-    solver = posdiff.load(model, overrides=["rerank={weight: 1, prior: 0, proposals: 24, work_per_pair: null}"])
+    solver = posdiff.load(model, overrides=["rerank={weight: 1, prior: 0}"])
     alone = posdiff.load("likelihood", overrides=[f"method.model={corpus.causal_model()}"]).solve(captions, orders=6)
     expected = {tuple(slots): score / len(TEXT[0].split()) for slots, score in alone.alternatives}
     found = solver.solve(pages, orders=24).alternatives
@@ -66,6 +68,29 @@ def test_pictures_alone_are_ordered_without_the_language_model(model):
     assert solution.slots[1] == 0
     assert solver.log_odds([page(at) for at in ORDER], solution, solution.alternatives[1].slots) is not None
     assert "reader" not in vars(solver.method.scorer)
+
+
+def test_colours_chain_pictures_up_to_their_direction(model):
+    def two_reds(at):
+        """Shares a colour with each neighbour, and with no other."""
+        return Image.fromarray(np.uint8([[(50 * at, 0, 0), (50 * at + 50, 0, 0)]])).resize((24, 16), Image.NEAREST)
+
+    solver = posdiff.load(model, overrides=["rerank={prior: 0, colours: 1, choice: likeliest}"])
+    four = [two_reds(at) for at in (3, 0, 2, 1)]
+    solution = solver.solve(four, orders=3)
+    assert solution.slots.tolist() in ([3, 0, 2, 1], [0, 3, 1, 2])
+    assert solver.log_odds(four, solution, 3 - solution.slots) == pytest.approx(0, abs=1e-6)
+    slots, score = solution.alternatives[2]
+    assert solver.log_odds(four, solution, slots) == pytest.approx(score - solution.alternatives[0].score)
+    assert score < solution.alternatives[0].score
+
+
+def test_a_picture_has_the_same_colours_in_any_mode_and_a_missing_one_is_like_none():
+    grey = Image.linear_gradient("L")
+    pages = [(grey, None), (grey.convert("RGB"), None), (page(0), None), (None, "We left.")]
+    alike = colour_likeness(ElementSet(pages, Grid(1, 4)))
+    assert alike[0, 1] > 0 > alike[0, 2] == alike[1, 2]
+    assert not alike[3].any()
 
 
 def test_likeness_is_highest_for_neighbours_and_zero_without_a_picture():

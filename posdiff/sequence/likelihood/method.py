@@ -7,13 +7,14 @@ from typing import Any, Literal
 import torch
 
 from posdiff.core.errors import InputError
+from posdiff.core.limits import MAX_ORDERS
 from posdiff.core.method import Method, MethodConfig, Parts
 from posdiff.core.section import setting
 from posdiff.core.sets import Batch, ElementSet, Ints, Solution
 from posdiff.nn.hardware import chosen_device, has_fast_bf16
 from posdiff.sequence.encoders.ends import both_ends, is_paragraph
 from posdiff.sequence.encoders.language_model import load_network, load_tokenizer
-from posdiff.sequence.likelihood.choice import as_order, likeliest
+from posdiff.sequence.likelihood.choice import Choice, as_order, chosen
 from posdiff.sequence.likelihood.prefixes import Reader
 from posdiff.sequence.likelihood.reranking import Reranking, texts_of
 from posdiff.sequence.likelihood.search import Text, beam_search, log_likelihoods, shared_words
@@ -34,7 +35,7 @@ class LikelihoodConfig(MethodConfig):
         8, "Prefixes kept, by how much likelier they make their sentences than those usually are.", ge=1
     )
     branches: int = setting(4, "Sentences tried after each prefix: those that share most words with its last.", ge=1)
-    proposals: int = setting(20, "Orders to re-rank.", ge=1, le=100)
+    proposals: int = setting(20, "Orders to re-rank.", ge=1, le=MAX_ORDERS)
     work_per_pair: int | None = setting(
         None, "Re-ranking N sentences also reads at most N² times this many tokens, so short texts are quick.", gt=0
     )
@@ -42,6 +43,10 @@ class LikelihoodConfig(MethodConfig):
         1.0, "Of the log-likelihood in an order's score. Re-ranking divides it by the tokens of a mean sentence.", gt=0
     )
     prior: float = setting(0.0, "Of the score that the proposing model gave an order.", ge=0)
+    colours: float = setting(0.0, "In re-ranking a story, of how far nearby pictures share their colours.", ge=0)
+    choice: Choice = setting(
+        "likeliest", "Or `nearest` to the expected ranks, which is closer to the truth but less often wholly right."
+    )
     precision: Literal["auto", "fp32"] = setting(
         "fp32", "Of the language model; `auto` is bf16 if the hardware has it."
     )
@@ -107,7 +112,7 @@ class Likelihood(Method):
         pinned = {slot: element for element, (slot, _) in given.pins.items()}
         nearness, width = shared_words(sentences), max(1, min(config.beam, fitting))
         found = beam_search(self.reader, text, nearness, pinned, width, config.branches)
-        return likeliest({order: config.weight * value for order, value in found.items()}, orders)
+        return chosen({order: config.weight * value for order, value in found.items()}, orders, config.choice)
 
 
 def _all_texts(given: ElementSet) -> list[str]:

@@ -6,12 +6,16 @@ from statistics import fmean
 from typing import Any, Protocol
 
 import numpy as np
+from scipy.special import logsumexp
 
 from posdiff.core.assignment import pinned_orders
 from posdiff.core.calibration import chances, factor
+from posdiff.core.limits import MAX_ORDERS
 from posdiff.core.method import Frozen, Method
-from posdiff.core.sets import Batch, ConfidenceFeatures, ElementSet, Ints, Solution
-from posdiff.sequence.likelihood.choice import as_order, likeliest
+from posdiff.core.sets import Batch, ConfidenceFeatures, ElementSet, Floats, Ints, Ranked, Solution
+from posdiff.io import pulse
+from posdiff.sequence.likelihood.choice import as_order, chosen
+from posdiff.sequence.likelihood.colours import colour_likeness, colour_score
 from posdiff.sequence.likelihood.prefixes import Reader
 from posdiff.sequence.likelihood.search import Order, Text, affordable, log_likelihoods
 
@@ -39,22 +43,26 @@ class Reranking(Method):
         return self.proposer.frozen()
 
     def solve(self, batch: Batch, orders: int = 0) -> list[Solution]:
-        proposed = self.proposer.solve(self.proposer.pack(batch.sets), self.config.proposals)
+        wanted = MAX_ORDERS if self.config.choice == "nearest" else self.config.proposals
+        proposed = self.proposer.solve(self.proposer.pack(batch.sets), wanted)
         return [self._rerank(*both, orders) for both in zip(batch.sets, proposed, strict=True)]
 
     def log_odds(self, given: ElementSet, solution: Solution, rival: Ints) -> float:
         """The solution's `scores` are the proposer's. A proposer that has none is left out of it."""
-        prior = 0.0 if solution.scores is None else self.config.prior * (super().log_odds(given, solution, rival) or 0)
-        theirs, ours = self._scores(texts_of(given), {as_order(rival): prior, as_order(solution.slots): 0.0}).values()
-        return theirs - ours
+        score = 0.0 if solution.scores is None else super().log_odds(given, solution, rival) or 0
+        priors = self._priors(given, [Ranked(rival, score), Ranked(solution.slots, 0.0)])
+        theirs, ours = self._likelihoods(texts_of(given), list(priors)) + list(priors.values())
+        return float(theirs - ours)
 
     def _rerank(self, given: ElementSet, proposed: Solution, orders: int) -> Solution:
+        pulse.beat()
         if len(given) == 1:
             return replace(proposed, alternatives=proposed.alternatives[:orders])
         texts, ranked = texts_of(given), pinned_orders(proposed.alternatives, given)
-        priors = {as_order(slots): self.config.prior * score for slots, score in ranked}
-        if len(kept := self._affordable(texts, list(priors))) > 1:
-            best = likeliest(self._scores(texts, {order: priors[order] for order in kept}), orders)
+        priors = self._priors(given, ranked)
+        best_first = sorted(priors, key=lambda order: -priors[order]) if self.config.colours else list(priors)
+        if len(kept := self._affordable(texts, best_first[: self.config.proposals])) > 1:
+            best = self._chosen(texts, priors, kept, orders)
         else:  # with nothing to choose between, the proposer's ranking stands
             best = Solution.upright(ranked[0].slots, np.ones(len(given)), ranked[:orders])
         # The true order is often not among those read, so their shares are too high. The proposer's doubt tells when.
@@ -69,17 +77,30 @@ class Reranking(Method):
         work = min(self.config.work, (self.config.work_per_pair or self.config.work) * len(texts) ** 2)
         return orders[: len(affordable(self.scorer.text(list(texts.values())), _of_texts(texts, orders), work))]
 
-    def _scores(self, texts: Mapping[int, str], priors: Mapping[Order, float]) -> dict[Order, float]:
-        """score = weight x log-likelihood / tokens of a mean sentence + prior x the proposer's score
+    def _chosen(self, texts: Mapping[int, str], priors: dict[Order, float], read: list[Order], orders: int) -> Solution:
+        """score = likelihood + prior. For the expected ranks, an unread order has the mean likelihood."""
+        likelihoods = self._likelihoods(texts, read)
+        scores = {order: value + priors[order] for order, value in zip(read, likelihoods.tolist(), strict=True)}
+        unread = [order for order in priors if order not in scores and self.config.choice == "nearest"]
+        usual = logsumexp(likelihoods, b=1 / len(read))
+        return chosen(scores, orders, self.config.choice, {order: usual + priors[order] for order in unread})
+
+    def _priors(self, given: ElementSet, ranked: Sequence[Ranked]) -> dict[Order, float]:
+        """prior x the proposer's score + colours x the score of the pictures' colours"""
+        config = self.config
+        alike = config.colours * colour_likeness(given) if config.colours else np.zeros(())
+        return {as_order(slots): config.prior * score + colour_score(alike, slots) for slots, score in ranked}
+
+    def _likelihoods(self, texts: Mapping[int, str], orders: Sequence[Order]) -> Floats:
+        """weight x log-likelihood / tokens of a mean sentence
 
         Long sentences move the likelihood further, but tell no more of their order.
         """
         if len(texts) < 2:
-            return dict(priors)
+            return np.zeros(len(orders))
         text = self.scorer.text(list(texts.values()))
         weight = self.config.weight / fmean(map(len, text.followers))
-        likelihoods = log_likelihoods(self.scorer.reader, text, _of_texts(texts, list(priors)))
-        return {order: weight * value + priors[order] for order, value in zip(priors, likelihoods, strict=True)}
+        return weight * np.array(log_likelihoods(self.scorer.reader, text, _of_texts(texts, orders)))
 
 
 def texts_of(given: ElementSet) -> dict[int, str]:
