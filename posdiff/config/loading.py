@@ -119,7 +119,7 @@ def _parsed(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
     if not equals or not key:
         raise InputError(f"expected key=value, not {override!r}")
-    structured = re.fullmatch(r"\[.*\]|\{\s*(\w+:.*)?\}|null", text.strip(), re.DOTALL)
+    structured = re.fullmatch(r'\[.*\]|\{\s*("?\w+"?:.*)?\}|null', text.strip(), re.DOTALL)
     return key.strip(), _parse_yaml(text, key) if structured else text
 
 

@@ -131,3 +131,8 @@ def test_a_config_that_stands_for_too_much_is_refused(tmp_path, text):
 def test_aliases_within_reason_work(tmp_path):
     (tmp_path / "my.yaml").write_text("extends: puzzle/cpu\ndata: {train: &both [a, b], val: *both}")
     assert load_run_config([str(tmp_path / "my.yaml")]).data.val == ("a", "b")
+
+
+def test_a_section_may_be_given_as_json():
+    config = load_run_config(["sentences/cpu", 'rerank={"kind": "likelihood", "work_per_pair": null, "weight": 5}'])
+    assert config == load_run_config(["sentences/cpu", "rerank={kind: likelihood, weight: 5}"])
