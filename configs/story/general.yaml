@@ -10,22 +10,25 @@ encoder:
     tuned_layers: 2
     joint: true
     pool: both
+    drafts: true
     companion: {model: sentence-transformers/all-MiniLM-L6-v2, max_tokens: 48, tuned_layers: 2, joint: true}
   image_scale: 0
   optional: true
-method: {kind: slot_diffusion, size: tiny, layers: 2, empty_share: 1, passes: 1, steps: 1}
+method: {kind: slot_diffusion, size: tiny, layers: 2, empty_share: 1, steps: 3}
 rerank:
   kind: likelihood
-  revision: 93efa2f097d58c2a74874c7e644dbc9b0cee75a2
+  model: HuggingFaceTB/SmolLM2-360M
+  revision: f8027fd0eaeea54caa13c31d31b9fdc459c38b49
   max_tokens: 40
-  proposals: 24
+  proposals: 16
   work: 4000
-  work_per_pair: 32
-  weight: 5
-  prior: 0.5
+  weight: 6
+  prior: 0.45
+  colours: 0.5
+  choice: nearest
   precision: auto
-data: {train: shards/books/train, val: shards/books/val, budget: 1600, workers: 0, shuffle: 4000}
-train: {steps: 400, lr: 5e-4, encoder_lr: 6e-5, warmup: 0.1, validate_every: 100, checkpoint_every: 100}
+data: {train: shards/books/train, val: shards/books/val, val_limit: 64, budget: 1600, workers: 0, shuffle: 4000}
+train: {steps: 100, lr: 1e-4, encoder_lr: 2e-5, warmup: 0.1, validate_every: 100, checkpoint_every: 100}
 init: text
-init_only: encoder.parts.text=encoder
+init_only: [encoder.parts.text=encoder, network, pairs.roles, pairs.onward, pairs.open, pairs.offset]
 out: runs/story-general
