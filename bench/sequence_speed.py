@@ -1,0 +1,61 @@
+"""`posdiff order` from start to finish on many frames and pages: python -m bench.sequence_speed VIDEO PDF...
+
+The frames are the video's first, as JPEGs of two sizes. The pages are the first of the PDFs, taken in turn.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import pypdfium2
+
+from posdiff.io.clips import read_frames
+
+FRAMES, PAGES = 500, 100
+SIZES = (640, 360), (1920, 1080)
+
+
+def shuffled(count: int) -> list[int]:
+    return random.Random(0).sample(range(count), count)
+
+
+def write_frames(video: Path, size: tuple[int, int], folder: Path) -> None:
+    folder.mkdir()
+    frames = islice(read_frames(video), FRAMES)
+    for name, frame in zip(shuffled(FRAMES), frames, strict=True):
+        frame.convert("RGB").resize(size).save(folder / f"{name:03}.jpg", quality=90)
+
+
+def write_pages(pdfs: tuple[str, ...], file: Path) -> int:
+    joined, mixed = pypdfium2.PdfDocument.new(), pypdfium2.PdfDocument.new()
+    for pdf in pdfs:
+        joined.import_pages(pypdfium2.PdfDocument(pdf))
+    mixed.import_pages(joined, shuffled(min(PAGES, len(joined))))
+    mixed.save(file)
+    return len(mixed)
+
+
+def timed(source: Path, out: Path) -> str:
+    command, began = [sys.executable, "-m", "posdiff", "order", source, "--out", out], time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        raise SystemExit(f"{source} was not ordered")
+    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 2**10:.0f} MiB"
+
+
+def main(video: str, *pdfs: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        count = write_pages(pdfs, mixed := Path(scratch, "mixed.pdf"))
+        print(f"{count} pages: {timed(mixed, mixed.with_stem('ordered'))}")
+        for width, height in SIZES:
+            write_frames(Path(video), (width, height), folder := Path(scratch, str(width)))
+            print(f"{FRAMES} frames of {width}x{height}: {timed(folder, folder.with_name(f'ordered-{width}'))}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
