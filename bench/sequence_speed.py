@@ -41,7 +41,7 @@ def write_pages(pdfs: tuple[str, ...], file: Path) -> int:
 
 
 def timed(source: Path, out: Path) -> str:
-    command, began = [sys.executable, "-m", "posdiff", "order", source, "--out", out], time.perf_counter()
+    command, began = [sys.executable, "-m", "posdiff", "order", str(source), f"--out={out}"], time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         raise SystemExit(f"{source} was not ordered")

@@ -6,11 +6,13 @@ Confidence is the share of searches that keep an element's place when noise is a
 (Papandreou and Yuille, 2011).
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
 from posdiff.core.assignment import with_pins
+from posdiff.core.cores import usable_cores
 from posdiff.core.sets import ElementSet, Floats, Ints, Ranked, Solution
 from posdiff_kernels import _C
 
@@ -38,16 +40,21 @@ class PairScores(NamedTuple):
         return self._replace(next=joins)
 
 
+def _improved_each(searches: list[tuple[PairScores, Ints]]) -> list[Ints]:
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(lambda search: PairScores.improved(*search), searches))
+
+
 def arranged(scores: PairScores, given: ElementSet, noise: float, orders: int, has_direction: bool = True) -> Solution:
     """Without a direction, an order and its reverse are one, and only a pin can choose between them."""
     count, rng, scores = len(given), np.random.default_rng(given.seed), scores.with_ends_pinned(given)
     effort = min(1, _FULL_EFFORT_UP_TO / count)
-    best = max((scores.improved(rng.permutation(count)) for _ in range(_STARTS)), key=scores.of)
+    best = max(_improved_each([(scores, rng.permutation(count)) for _ in range(_STARTS)]), key=scores.of)
     for _ in range(round(_KICKS * effort)):
         first, second, third, fourth = np.split(best, np.sort(rng.integers(count + 1, size=3)))
         best = max(best, scores.improved(np.r_[fourth, third, second, first]), key=scores.of)
     noisy = (scores._replace(next=scores.next + rng.gumbel(0, noise, scores.next.shape)) for _ in range(_SAMPLES))
-    samples = np.array([one.improved(best).argsort() for one in noisy])
+    samples = np.array(_improved_each([(one, best) for one in noisy])).argsort(1)
     slots = best.argsort()
     if not has_direction:
         misses = [

@@ -53,7 +53,7 @@ def test_a_picture_or_a_caption_may_be_missing(model, no_picture, no_caption):
 
 def test_the_language_model_reads_past_a_page_with_no_caption(model, corpus):
     pages, captions = [TEXT[0], page(1), TEXT[2], TEXT[3]], [TEXT[0], TEXT[2], TEXT[3]]
-    solver = posdiff.load(model, overrides=["rerank={weight: 1, prior: 0}"])
+    solver = posdiff.load(model, overrides=["rerank={weight: 1, prior: 0, proposals: 24}"])
     alone = posdiff.load("likelihood", overrides=[f"method.model={corpus.causal_model()}"]).solve(captions, orders=6)
     expected = {tuple(slots): score / len(TEXT[0].split()) for slots, score in alone.alternatives}
     found = solver.solve(pages, orders=24).alternatives
