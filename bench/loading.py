@@ -1,8 +1,6 @@
 """One loader on 12-megapixel JPEGs, and `pack`'s memory as its input grows: python -m bench.loading"""
 
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +9,7 @@ from unittest.mock import patch
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
+from bench.commands import cost_of
 from posdiff.config.loading import load_run_config
 from posdiff.config.run import RunConfig
 from posdiff.io.bundled import photograph
@@ -22,14 +21,6 @@ PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.pn
 SIZE, QUALITY, SENSOR_NOISE = (4000, 3000), 90, 3  # px; and levels of 255
 SECONDS = 5
 TEXTS = (20_000, 200_000)
-# A child starts with its parent's peak, so a small process stands between.
-_PEAK = "import resource as r, subprocess, sys; subprocess.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
-
-
-def pack(*arguments: object) -> int:
-    """Returns the peak bytes of its largest process."""
-    command = [sys.executable, "-c", _PEAK, sys.executable, "-m", "posdiff", "pack", *map(str, arguments)]
-    return 1024 * int(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[-1])
 
 
 def pieces_per_second(config: RunConfig, source: Source) -> float:
@@ -45,7 +36,7 @@ def loader_speed(folder: Path) -> None:
         pixels = np.asarray(Image.open(photograph(name)).convert("RGB").resize(SIZE))
         noisy = pixels + np.random.default_rng(0).normal(0, SENSOR_NOISE, (*pixels.shape[:2], 1))
         Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(pictures / f"{name}.jpg", quality=QUALITY)
-    pack("puzzle", pictures, "--out", folder / "shards")
+    cost_of("pack", "puzzle", pictures, "--out", folder / "shards")
     source, size = (
         open_source(str(folder / "shards"), None),
         np.mean([one.stat().st_size for one in pictures.iterdir()]),
@@ -66,7 +57,8 @@ def pack_memory(folder: Path) -> None:
                 print(
                     *(" ".join(rng.randbytes(60).hex(" ", 3).split()) + "." for _ in range(7)), sep=" <eos> ", file=file
                 )
-        print(f"{count:,} texts: peak {pack('sentences', texts, '--out', folder / str(count)) / 2**20:.0f} MiB")
+        cost = cost_of("pack", "sentences", texts, "--out", folder / str(count))
+        print(f"{count:,} texts: peak {cost.peak_mib:.0f} MiB")
 
 
 if __name__ == "__main__":

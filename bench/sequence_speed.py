@@ -3,17 +3,15 @@
 The frames are the video's first, as JPEGs of two sizes. The pages are the first of the PDFs, taken in turn.
 """
 
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from itertools import islice
 from pathlib import Path
 
 import pypdfium2
 
+from bench.commands import cost_of
 from posdiff.io.clips import read_frames
 
 FRAMES, PAGES = 500, 100
@@ -41,11 +39,8 @@ def write_pages(pdfs: tuple[str, ...], file: Path) -> int:
 
 
 def timed(source: Path, out: Path) -> str:
-    command, began = [sys.executable, "-m", "posdiff", "order", str(source), f"--out={out}"], time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        raise SystemExit(f"{source} was not ordered")
-    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 2**10:.0f} MiB"
+    cost = cost_of("order", source, f"--out={out}")
+    return f"{cost.seconds:.1f} s, {cost.peak_mib:.0f} MiB"
 
 
 def main(video: str, *pdfs: str) -> None:

@@ -9,8 +9,10 @@ import pytest
 import torch
 
 from bench.busy import covered
+from bench.commands import cost_of
 from bench.gpu_check import Check, attempt, losses_follow, targets
 from bench.many_ranks import data_plan
+from bench.picture_books import pepper_and_carrot
 from bench.scaling import Law, Point, trained
 from bench.slots import slot_rows
 from bench.text_mix import is_plain, mixed, tokenised
@@ -91,6 +93,28 @@ def test_the_text_mix_keeps_each_texts_order_and_uses_a_source_up_before_repeati
     }  # fmt: skip
     assert [is_plain([words * "word "] * size) for words, size in ((14, 4), (15, 4), (5, 3))] == [True, False, False]
     assert tokenised("It cost 1,002.5 (Mr. Li's), then Rose.") == "it cost 1,002.5 ( mr. li's ) , then rose ."
+
+
+def test_a_comics_pages_have_their_speech_and_no_title_credits_or_sound_effects(tmp_path):
+    (episode := tmp_path / "peppercarrot_ep01_translation" / "en").mkdir(parents=True)
+    pages = [
+        "<text>The Potion of Flight</text>",
+        "<flowRoot><flowPara>Not strong</flowPara><flowPara>enough yet.</flowPara></flowRoot><text>SHH SHH</text>",
+        "<text><tspan>Are you happy now?</tspan></text><text>To be continued...</text>",
+        "<text>Thanks to all the patrons</text>",
+    ]
+    for number, balloons in enumerate(pages):
+        (episode / f"E01P{number:02}.svg").write_text(f'<svg xmlns="http://www.w3.org/2000/svg">{balloons}</svg>')
+    ((name, read),) = pepper_and_carrot(tmp_path)
+    assert [(picture.relative_to(tmp_path / name).as_posix(), speech) for picture, speech in read] == [
+        ("gfx_E01P01.png", "Not strong enough yet."),
+        ("gfx_E01P02.png", "Are you happy now?"),
+    ]
+
+
+def test_a_commands_peak_is_not_that_of_the_benchmark():
+    held = np.ones(2**29, np.uint8)
+    assert 0 < cost_of("--help").peak_mib < held.nbytes / 2**20
 
 
 def test_the_scaling_fit_finds_the_best_split_of_a_budget():

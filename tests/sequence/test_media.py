@@ -211,3 +211,16 @@ def test_the_search_finds_the_best_of_all_orders(size):
     scores = PairScores(rng.normal(size=(size + 1, size + 1)), rng.normal(size=(size, size)))
     best = max(map(np.array, permutations(range(size))), key=scores.of)
     assert arranged(scores, Example.in_order([""] * size).given, 1, 1).slots.argsort().tolist() == best.tolist()
+
+
+def test_the_search_gives_the_same_on_any_number_of_cores(monkeypatch):
+    rng, given = np.random.default_rng(0), Example.in_order([""] * 40).given
+    scores, found = PairScores(rng.normal(size=(41, 41)), rng.normal(size=(40, 40)) / 10), []
+    for cores in (1, 8):
+        monkeypatch.setattr("posdiff.sequence.arranging.usable_cores", lambda cores=cores: cores)
+        solution = arranged(scores, given, 1, 5)
+        found.append(
+            (solution.confidence.tolist(), [(slots.tolist(), score) for slots, score in solution.alternatives])
+        )
+    assert found[0] == found[1]
+    assert len(found[0][1]) == 5

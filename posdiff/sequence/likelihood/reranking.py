@@ -81,15 +81,19 @@ class Reranking(Method):
         """score = likelihood + prior. For the expected ranks, an unread order has the mean likelihood."""
         likelihoods = self._likelihoods(texts, read)
         scores = {order: value + priors[order] for order, value in zip(read, likelihoods.tolist(), strict=True)}
-        unread = [order for order in priors if order not in scores and self.config.choice == "nearest"]
+        if self.config.choice == "likeliest":
+            return chosen(scores, orders, "likeliest")
         usual = logsumexp(likelihoods, b=1 / len(read))
-        return chosen(scores, orders, self.config.choice, {order: usual + priors[order] for order in unread})
+        unread = {order: usual + prior for order, prior in priors.items() if order not in scores}
+        return chosen(scores, orders, "nearest", unread)
 
     def _priors(self, given: ElementSet, ranked: Sequence[Ranked]) -> dict[Order, float]:
         """prior x the proposer's score + colours x the score of the pictures' colours"""
-        config = self.config
-        alike = config.colours * colour_likeness(given) if config.colours else np.zeros(())
-        return {as_order(slots): config.prior * score + colour_score(alike, slots) for slots, score in ranked}
+        priors = {as_order(slots): self.config.prior * score for slots, score in ranked}
+        if not self.config.colours:
+            return priors
+        alike = self.config.colours * colour_likeness(given)
+        return {order: prior + colour_score(alike, np.argsort(order)) for order, prior in priors.items()}
 
     def _likelihoods(self, texts: Mapping[int, str], orders: Sequence[Order]) -> Floats:
         """weight x log-likelihood / tokens of a mean sentence
