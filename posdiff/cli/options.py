@@ -4,7 +4,8 @@ import gc
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,6 +53,18 @@ def _for_any_task(model: str, overrides: list[str], task: str) -> list[str]:
     return [f"task.kind={task}", *overrides] if suits_any_task(find_model(model)) else overrides
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Imports make objects that last, and searching them for garbage slows both start and exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_without_garbage_collection()
 def task_of(model: str, overrides: list[str], task: str) -> "Task":
     """Without building the model, which may first have to download."""
     from posdiff.config.model_file import find_model, read_configs
@@ -60,21 +73,17 @@ def task_of(model: str, overrides: list[str], task: str) -> "Task":
     return read_configs(find_model(model), outside(_for_any_task(model, overrides, task), "seed"))[0].task
 
 
+@_without_garbage_collection()
 def open_solver(model: str, device: str | None, overrides: list[str], task: str) -> "Solver":
     """`task` is for a model that suits any."""
-    gc.disable()  # imports make objects that last, and searching them for garbage slows both start and exit
-    try:
-        from posdiff.solver import load
+    from posdiff.solver import load
 
-        solver = load(model, device=device, overrides=_for_any_task(model, overrides, task))
-        if sys.modules.get("torch"):  # some methods never load it
-            from posdiff.nn.hardware import tune_process
+    solver = load(model, device=device, overrides=_for_any_task(model, overrides, task))
+    if sys.modules.get("torch"):  # some methods never load it
+        from posdiff.nn.hardware import tune_process
 
-            tune_process()
-        return solver
-    finally:
-        gc.freeze()
-        gc.enable()
+        tune_process()
+    return solver
 
 
 def check_targets(

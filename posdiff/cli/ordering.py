@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from posdiff.core.errors import InputError
 from posdiff.core.sets import ElementSet, Ints, Ranked, Solution
@@ -114,7 +113,7 @@ class Answer:
         """That the input's order is the right one, if either it or the solution is."""
         if (self.slots() == np.arange(len(self.slots()))).all():
             return 1.0
-        return None if self.log_odds is None else float(expit(self.log_odds))
+        return None if self.log_odds is None else float(np.exp(-np.logaddexp(0, -self.log_odds)))
 
     def as_json(self, renumber: bool) -> str:
         request, slots = self.problem.request, self.slots()

@@ -49,6 +49,12 @@ def test_using_models_needs_no_deepspeed_and_is_quiet(corpus, tmp_path):
     assert run_without("deepspeed", "pack", "puzzle", tmp_path, "--out", tmp_path / "shards").stderr == ""
 
 
+def test_reading_plain_text_imports_nothing_that_a_model_or_a_picture_needs(tmp_path):
+    (tmp_path / "text.txt").write_text("finally the cat\nfirst the dog\n")
+    ran = run_without("torch,scipy,timm,av,pypdfium2,matplotlib", "order", tmp_path / "text.txt", "--model=random")
+    assert "first the dog" in ran.stdout
+
+
 @pytest.mark.parametrize(
     ("model", "absent"),
     [("puzzle", "torch._dynamo,matplotlib,scipy,timm"), ("paikin-tal", "torch,matplotlib,scipy,skimage")],

@@ -113,12 +113,14 @@ class Reader:
 
         Nor can one with a sliding window, which it counts along the row and not by position.
         """
-        firsts = [Prefix(ids, Prefix([1])) for ids in ([2, 3, 4], [5, 6])]
+        root = Prefix([1])
+        firsts = [Prefix(ids, root) for ids in ([2, 3, 4], [5, 6])]
         seconds = [Prefix([7, 8, 9], first) for first in firsts]
         try:
             self._read_packed([*firsts, seconds[0]])
             self._read_packed(seconds[1:])
-            agrees = all(abs(one.added_log_likelihood - self._read_whole(one)) < _TOLERANCE for one in firsts + seconds)
+            whole = [self._read_whole(Prefix(second.tokens[1:], root)) for second in seconds]
+            agrees = np.allclose([second.log_likelihood for second in seconds], whole, rtol=0, atol=_TOLERANCE)
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError):
             agrees = False
         agrees = agrees and not any(getattr(self.network.config, name, None) for name in _WINDOWS)
