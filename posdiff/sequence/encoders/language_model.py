@@ -87,7 +87,7 @@ def load_pretrained(auto_class: str, model: str, revision: str, way_out: str = L
 def load_tokenizer(model: str, revision: str, way_out: str = LOCAL_ENCODER) -> Any:
     """Without its files, transformers makes a tokenizer that knows only the special tokens."""
     tokenizer = load_pretrained("AutoTokenizer", model, revision, way_out)
-    if len(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens)) < _LEAST_VOCABULARY:
+    if len(tokenizer) - len(set(tokenizer.all_special_tokens)) < _LEAST_VOCABULARY:
         raise InputError(f"'{model}' has no tokenizer files, so no word could be read; save its tokenizer beside it")
     return tokenizer
 
