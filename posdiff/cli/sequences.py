@@ -61,7 +61,7 @@ def order(
 
     names, overrides = options.split_overrides([str(STANDARD_INPUT), *(arguments or [])], "file")
     if len(names) > 2:
-        raise InputError(f"expected one file and then key=value, not {names[2]!r}")
+        raise InputError(f"expected one file or folder and then key=value, not {names[2]!r}")
     if len(names) == 1 and sys.stdin.isatty():
         raise InputError("name a file to order, or pipe a text in")
     file = Path(names[-1])

@@ -1,24 +1,30 @@
-"""The frames of a video or an animated picture, one at a time."""
+"""The frames of a video or an animated picture, one at a time, and a GIF of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageSequence
+from PIL import Image, ImageOps, ImageSequence
 
 from posdiff.core.errors import InputError, first_line
-from posdiff.io.images import eight_bit, opened
+from posdiff.io.images import eight_bit, open_image, opened
+from posdiff.io.staging import staged
 
 # Named to FFmpeg, which would otherwise follow a playlist under any ending to other files and hosts.
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
 _CONTAINERS |= {".ts": "mpegts", ".mpg": "mpeg", ".mpeg": "mpeg"}
 ANIMATION_ENDINGS = (".gif", ".webp", ".png", ".apng", ".tif", ".tiff")
 CLIP_ENDINGS = (*_CONTAINERS, *ANIMATION_ENDINGS)
+_FOR_EVER = 0  # a GIF's count of loops
 
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in _CONTAINERS
+
+
+def is_gif(path: Path) -> bool:
+    return path.suffix.lower() == ".gif" and not path.is_dir()
 
 
 def read_frames(path: Path, wanted: range | None = None) -> Iterator[Image.Image]:
@@ -35,6 +41,18 @@ def frame_count(path: Path) -> int:
             return getattr(image, "n_frames", 1)
     with _video(path) as container:
         return sum(bool(packet.size) for packet in container.demux(video=0))
+
+
+def write_gif(files: Sequence[Path], durations: list[int], source: Path, out: Path) -> None:
+    """It loops as `source` does, if that is a GIF. Frames are scaled to fit the first, or Pillow would crop them."""
+    loop: int | None = _FOR_EVER
+    if is_gif(source):
+        with opened(source, str(source)) as image:
+            loop = image.info.get("loop")
+    first = open_image(files[0])
+    others = (ImageOps.pad(open_image(file), first.size) for file in files[1:])
+    with staged(out) as staging:
+        first.save(staging, save_all=True, append_images=others, duration=durations, loop=loop, disposal=2)
 
 
 @contextmanager

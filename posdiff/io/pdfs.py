@@ -26,7 +26,7 @@ def is_pdf(path: Path) -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import pypdfium2
+    import pypdfium2.raw
 
     try:
         with _one_at_a_time, closing(pypdfium2.PdfDocument(path)) as document:
@@ -34,6 +34,8 @@ def _opened(path: Path) -> Iterator[Any]:
     except (pypdfium2.PdfiumError, OSError) as error:
         if "password" in str(error).lower():
             raise InputError(f"{path} is encrypted; save a copy that needs no password") from error
+        if getattr(error, "err_code", None) == pypdfium2.raw.FPDF_ERR_SUCCESS:  # which pypdfium2 raises for no pages
+            raise InputError(f"{path} has no pages") from error
         cause = "it does not exist" if not path.exists() else first_line(error)
         raise InputError(f"cannot read {path} as a PDF: {cause}") from error
 

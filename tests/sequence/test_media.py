@@ -97,6 +97,9 @@ def test_scans_go_by_their_looks_and_say_so():
 
 
 def test_a_broken_or_encrypted_pdf_is_named():
+    pypdfium2.PdfDocument.new().save("empty.pdf")
+    said = cli("order", "empty.pdf").err  # PDFium keeps the code of an earlier error in the process
+    assert "empty.pdf has no pages" in said or ("cannot read empty.pdf" in said and "Success" not in said)
     Path("broken.pdf").write_text("%PDF-1.4\nnothing")
     assert "cannot read broken.pdf as a PDF" in cli("order", "broken.pdf").err
     write_pdf("open.pdf", WORDLESS, [0, 1])
@@ -128,14 +131,25 @@ def test_frames_are_copied_in_order_and_a_pin_gives_the_direction():
     assert "a folder, a .gif or a picture" in cli("order", "frames", "--out", "ordered.pdf").err
 
 
-def test_a_gif_keeps_its_frames_and_their_times():
-    mixed = [FRAMES[index].convert("L") for index in MIXED]
-    mixed[0].save("mixed.gif", save_all=True, append_images=mixed[1:], duration=[50 + 10 * index for index in MIXED])
+@pytest.mark.parametrize("loop", [None, 0, 3])
+def test_a_gif_keeps_its_frames_their_times_and_its_loops(loop):
+    mixed, durations = [FRAMES[index].convert("L") for index in MIXED], [50 + 10 * index for index in MIXED]
+    mixed[0].save("mixed.gif", save_all=True, append_images=mixed[1:], duration=durations, loop=loop)
     ordered("mixed.gif", "--first", 2, "--out", "ordered.gif")
     for index, frame in enumerate(ImageSequence.Iterator(Image.open("ordered.gif"))):
         np.testing.assert_array_equal(frame.convert("L"), FRAMES[index].convert("L"))
         assert frame.info["duration"] == 50 + 10 * index
-    assert index == 4
+    assert (index, Image.open("ordered.gif").info.get("loop")) == (4, loop)
+
+
+@pytest.mark.parametrize("sides", [(160, 320), (320, 160)])
+def test_frames_of_two_sizes_are_each_whole_in_a_gif(sides):
+    Path("frames").mkdir()
+    for index, frame in enumerate(FRAMES):
+        frame.resize((sides[index % 2],) * 2).save(f"frames/{index}.png")
+    ordered("frames", "--first", "0.png", "--out", "ordered.gif")
+    for frame, wanted in zip(ImageSequence.Iterator(Image.open("ordered.gif")), FRAMES, strict=True):
+        assert np.abs(np.asarray(frame.convert("RGB").resize((40, 40)), float) - wanted.resize((40, 40))).mean() < 3
 
 
 @pytest.mark.parametrize("name", ["mixed.mp4", "mixed.zip"])

@@ -15,8 +15,8 @@ from PIL import Image
 from posdiff.core.errors import InputError
 from posdiff.core.limits import MAX_SENTENCES, check_limit
 from posdiff.core.sets import Ints
-from posdiff.io.clips import CLIP_ENDINGS, read_frames
-from posdiff.io.images import find_images, open_image, read_thumbnail, thumbnail
+from posdiff.io.clips import CLIP_ENDINGS, is_gif, read_frames, write_gif
+from posdiff.io.images import find_images, read_thumbnail, thumbnail
 from posdiff.io.outputs import check_replaceable, remember
 from posdiff.io.pdfs import is_pdf, read_pdf, write_moved
 from posdiff.io.staging import staged
@@ -58,28 +58,29 @@ class PicturesRequest(MediaRequest):
     outputs = "a folder, a .gif"
 
     def can_save(self, out: Path) -> bool:
-        return out.is_dir() or out.suffix.lower() in ("", ".gif")
+        return out.is_dir() or not out.suffix or is_gif(out)
 
     def save(self, order: Ints, out: Path, overwrite: bool) -> None:
         if is_folder(self.path):
             with as_folder(self.path) as folder:
                 names = self.passage.ordered(self.source, order.argsort())
-                return _save_files([folder / name for name in names], [_USUAL_DURATION] * len(order), out, overwrite)
+                return self._save([folder / name for name in names], [_USUAL_DURATION] * len(order), out, overwrite)
         with tempfile.TemporaryDirectory() as scratch:
             files, durations = [Path(scratch, f"frame-{number + 1}.png") for number in range(len(order))], []
             for file, frame in zip(files, read_frames(self.path), strict=True):
                 frame.save(file, compress_level=1)
                 durations.append(frame.info.get("duration") or _USUAL_DURATION)
-            _save_files([files[at] for at in order], [durations[at] for at in order], out, overwrite)
+            self._save([files[at] for at in order], [durations[at] for at in order], out, overwrite)
+
+    def _save(self, files: list[Path], durations: list[int], out: Path, overwrite: bool) -> None:
+        if not is_gif(out):
+            return _copy_into(out, files, overwrite)
+        write_gif(files, durations, self.path, out)
+        remember(out)
 
 
-def _save_files(files: list[Path], durations: list[int], out: Path, overwrite: bool) -> None:
-    """A folder gets copies, of captions too, with places before their names. Those of an earlier order are removed."""
-    if out.suffix.lower() == ".gif" and not out.is_dir():
-        first, others = open_image(files[0]), map(open_image, files[1:])
-        with staged(out) as staging:
-            first.save(staging, save_all=True, append_images=others, duration=durations, loop=0, disposal=2)
-        return remember(out)
+def _copy_into(out: Path, files: list[Path], overwrite: bool) -> None:
+    """With their captions, and with places before their names. The copies of an earlier order are removed."""
     targets = {
         out / f"{place:03}-{one.name}": one
         for place, file in enumerate(files, 1)
