@@ -15,8 +15,9 @@ from posdiff.core.task import Task
 from posdiff.io.console import log, printable
 from posdiff.io.pdfs import is_pdf
 from posdiff.io.text import read_input, tidy
-from posdiff.sequence.readers.captions import names_pictures, story_request
+from posdiff.sequence.readers.captions import story_request
 from posdiff.sequence.readers.media import is_media, media_request
+from posdiff.sequence.readers.picture_rows import names_pictures
 from posdiff.sequence.readers.requests import read_requests
 from posdiff.sequence.readers.spans import Request, Unit
 from posdiff.sequence.readers.typed import find_element, looks_english

@@ -55,14 +55,16 @@ class SentencesTask(SequenceTask):
         return text_items
 
     def requests(self, path: Path, unit: Unit, encoding: str | None) -> list[Request]:
-        from posdiff.sequence.readers.captions import names_pictures, read_pages
+        from posdiff.sequence.readers.captions import story_request
         from posdiff.sequence.readers.media import is_media
+        from posdiff.sequence.readers.picture_rows import names_pictures
         from posdiff.sequence.readers.requests import read_requests
 
         if is_media(path):
             raise InputError(f"{path} holds pages or pictures, which this model cannot see; leave out --model")
-        if names_pictures(text := read_input(path, encoding), path) and unit == "auto":
-            read_pages(text, path)  # a picture that is missing is named first
+        text = read_input(path, encoding)
+        if unit == "auto" and names_pictures(text, path):
+            story_request(text, path)  # a picture that is missing is named first
             raise InputError(
                 f"{path} lists pictures, which this model cannot see; leave out --model, or add --unit line"
             )

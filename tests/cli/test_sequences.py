@@ -11,7 +11,7 @@ from posdiff.config.loading import load_run_config
 from posdiff.config.model_file import find_model, read_models
 from posdiff.io.shards import metadata
 from posdiff.io.sources import open_source
-from posdiff.sequence.readers.captions import read_pages
+from posdiff.sequence.readers.captions import story_request
 from support import cli, page, story, succeed
 
 TEXT, ORDER = story(random.Random(7)), [3, 0, 4, 2, 1]
@@ -119,8 +119,9 @@ def test_a_text_model_does_not_order_pictures_names_as_words(tmp_path):
 def test_pages_come_from_the_named_columns_of_a_table(tmp_path):
     page(0).save(tmp_path / "a.png")
     text = 'Export;;\nCaption;Remarks;File name\n"One; two\nthree";ok;a.png\n;;\n'
-    ((lines, shown, (image, caption), _),) = read_pages(text, tmp_path / "story.csv")
-    assert lines == range(2, 4)
+    request = story_request(text, tmp_path / "story.csv")
+    ((span, shown, _),), ((image, caption),) = request.passage.elements, request.content
+    assert span.of(text) == '"One; two\nthree";ok;a.png'
     assert (shown, image.size, caption) == ("a.png One; two three", page(0).size, "One; two\nthree")
 
 

@@ -124,6 +124,11 @@ def test_both_ends_of_a_paragraph_are_read_and_the_beginning_of_a_sentence(corpu
         ('0.png,We came.\n1.png,"We sat, and left."\nThe end.\n', "story"),
         ("Caption;Picture\nWe came.;0.png\nWe slept.;\n;1.png\n", "story"),
         ("0.png\n1.png\n", "story"),
+        ("0.png\tWe came.\n\tWe sat.\nWe left.\n", "story"),
+        ("image,caption\n0.png,We came.\n,We sat.\n,We left.\n", "story"),
+        ("logo.png\tis too large.\nWe cut it.\nWe sent it.\n", "text"),
+        ('{"image": "0.png", "text": "We came. We left."}\n', "text"),
+        ("We drew it, as logo.png\nWe sent it, with icon.png\n", "text"),
         ("logo.png is too large.\nicon.png is too small.\n", "text"),
         ("0.png came first.\nThen we sat.\nThen we left.\n", "text"),
         ("Photo\nWe came.\nWe left.\n", "text"),
@@ -135,6 +140,47 @@ def test_a_file_that_lists_pictures_goes_to_the_story_model(tmp_path, text, expe
     (file := tmp_path / "story.txt").write_text(text)
     assert with_usual_model(file, "auto", None)[0] == expected
     assert with_usual_model(file, "line", None)[0] == "text"
+
+
+@pytest.mark.parametrize(
+    ("before", "rows", "between", "after"),
+    [
+        ("", ["0.png\tWe came, and sat.", "We left."], "\n", "\n"),
+        ("", ["We came, and sat.\t0.png", "We left.\t"], "\n", "\n"),
+        ("", ['"We came, and sat.",0.png', "We left."], "\n", ""),
+        ("Story;Picture;Caption\n", ["Tea;0.png;We came, and sat.", "tea;;We left."], "\n", "\n"),
+        ("sequence,picture,caption\n", ['2,0.png,"We came, and sat."', "1,,We left."], "\n", "\n"),
+        ("", ['{"picture": "0.png", "caption": "We came, and sat."}', '{"caption": "We left."}'], "\n", "\n"),
+        (
+            "[",
+            ['{"Caption": "We came, and sat.",\n"image": "0.png"}', '{"image": null, "caption": "We left."}'],
+            ",",
+            "]",
+        ),
+    ],
+)
+def test_a_story_is_the_same_in_each_form_and_is_written_in_it(tmp_path, before, rows, between, after):
+    page(0).save(tmp_path / "0.png")
+    (file := tmp_path / "story.txt").write_text(before + between.join(rows) + after)
+    model, (request,) = with_usual_model(file, "auto", None)
+    assert model == "story"
+    assert [(image and image.size, caption) for image, caption in request.content] == [
+        (page(0).size, "We came, and sat."),
+        (None, "We left."),
+    ]
+    assert request.written(np.array([1, 0])) == before + between.join(rows[::-1]) + after
+
+
+def test_a_table_of_several_stories_is_not_ordered_as_one(tmp_path):
+    (file := tmp_path / "stories.csv").write_text("story,picture,caption\na,0.png,We came.\na,,We sat.\nb,,We left.\n")
+    with pytest.raises(posdiff.InputError, match="holds 2 stories, such as 'a' and 'b'"):
+        with_usual_model(file, "auto", None)
+
+
+def test_a_table_whose_pictures_are_gone_is_not_ordered_as_words(tmp_path):
+    (file := tmp_path / "story.csv").write_text("image,caption\n0.png,We came.\n1.png,We left.\n")
+    with pytest.raises(posdiff.InputError, match=r"line 2: cannot read the image .*0\.png"):
+        with_usual_model(file, "auto", None)
 
 
 def test_a_folders_captions_choose_the_story_model_and_are_copied_with_their_pictures(model, tmp_path):

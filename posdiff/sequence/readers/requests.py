@@ -14,7 +14,7 @@ from posdiff.io.text import parse_json
 from posdiff.sequence.readers.spans import Request, Span, Unit, listing
 from posdiff.sequence.readers.typed import prose_passage, read_passages
 
-_JSON_KEYS = ("sentences", "shuf_sents", "text", "sentence")
+TEXT_KEYS = ("sentences", "shuf_sents", "text", "sentence")
 _STARTS_AS_AN_OBJECT = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
@@ -90,7 +90,7 @@ def _json_requests(source: str, path: Path) -> Iterator[Request]:
 
 
 def _json_request(record: Any, place: str) -> JsonRequest:
-    key = next((key for key in _JSON_KEYS if key in record), None) if isinstance(record, dict) else None
+    key = next((key for key in TEXT_KEYS if key in record), None) if isinstance(record, dict) else None
     request, value = JsonRequest(place, record=record, key=key), record[key] if key else record
     if isinstance(value, str):
         return replace(request, source=value, passage=prose_passage(value, Span(0, len(value))))

@@ -12,15 +12,11 @@ from posdiff.io.datasets import JSON_ENDINGS, PARQUET_ENDINGS, Rows, json_rows, 
 from posdiff.io.pack.pictures import Picture
 from posdiff.io.tables import Header, column_name, possible_headers, table_rows
 from posdiff.io.text import read_text, text_chunks
+from posdiff.sequence.readers.picture_rows import COLUMNS
 
 Entry = tuple[Path | Picture | None, str | None]
 
-_COLUMNS = {
-    "story": re.compile(r"(story|book|sequence|album)(id|name|title)?"),
-    "picture": re.compile(r"(image|picture|photo|file|path)(file|name|path)*"),
-    "caption": re.compile(r"caption|text|sentence"),
-    "place": re.compile(r"page|position|order|index|step"),
-}
+_COLUMNS = COLUMNS | {"place": re.compile(r"page|position|order|index|step")}
 
 
 def table_stories(path: Path, images: Path, encoding: str | None) -> Iterator[tuple[str, list[Entry]]]:
