@@ -114,13 +114,13 @@ class Reader:
         Nor can one with a sliding window, which it counts along the row and not by position.
         """
         root = Prefix([1])
-        firsts = [Prefix(ids, root) for ids in ([2, 3, 4], [5, 6])]
-        seconds = [Prefix([7, 8, 9], first) for first in firsts]
+        first, stranger = Prefix([2, 3, 4], root), Prefix([5, 6], root)
+        second = Prefix([7, 8, 9], first)
+        third = Prefix([6, 5, 2], second)
         try:
-            self._read_packed([*firsts, seconds[0]])
-            self._read_packed(seconds[1:])
-            whole = [self._read_whole(Prefix(second.tokens[1:], root)) for second in seconds]
-            agrees = np.allclose([second.log_likelihood for second in seconds], whole, rtol=0, atol=_TOLERANCE)
+            self._read_packed([first, stranger, second])  # the second must look past the stranger
+            self._read_packed([third])  # and the third into the cache
+            agrees = abs(third.log_likelihood - self._read_whole(Prefix(third.tokens[1:], root))) < _TOLERANCE
         except (TypeError, ValueError, AttributeError, IndexError, RuntimeError):
             agrees = False
         agrees = agrees and not any(getattr(self.network.config, name, None) for name in _WINDOWS)
