@@ -3,6 +3,8 @@
 import sys
 
 from posdiff.cli import main
+from posdiff.training.stopping import leaving_without_finalising
 
 if __name__ == "__main__":
-    main(["train", *sys.argv[1:]])
+    with leaving_without_finalising():
+        main(["train", *sys.argv[1:]])

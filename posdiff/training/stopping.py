@@ -3,8 +3,10 @@
 This module imports nothing heavy, so that it is listening before torch has loaded.
 """
 
+import atexit
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -118,6 +120,20 @@ def leave_at_once(status: int) -> NoReturn:
         with suppress(psutil.Error):
             child.kill()  # loader workers ignore TERM
     os._exit(status)
+
+
+@contextmanager
+def leaving_without_finalising() -> Iterator[None]:
+    """On success. A thread of torch's that wants the GIL while Python finalises aborts the rank, and fails the job."""
+    try:
+        yield
+    except SystemExit as leaving:
+        if leaving.code:
+            raise
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
 
 
 def _terminate_after(processes: list[psutil.Process]) -> None:

@@ -110,3 +110,22 @@ def test_documented_commands_have_real_options_configs_and_targets():
             if word == "train.py" or command[at - 1 : at + 1] == ["posdiff", "train"]
         ]:
             succeed("config", *(word for word in command[starts[0] + 1 :] if "$" not in word))
+
+
+LEAVING = """
+import atexit, os, sys
+from posdiff.training.stopping import leaving_without_finalising
+class Late:
+    def __del__(self, write=os.write):
+        write(2, b"finalised")
+late = Late()
+atexit.register(print, "cleaned up", end="")
+with leaving_without_finalising():
+    sys.exit(int(sys.argv[1]))
+"""
+
+
+@pytest.mark.parametrize(("status", "said"), [(0, ""), (75, "finalised")])
+def test_a_rank_that_succeeds_cleans_up_and_leaves_before_python_finalises(status, said):
+    ran = subprocess.run([sys.executable, "-c", LEAVING, str(status)], capture_output=True, text=True, check=False)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (status, "cleaned up", said)
