@@ -114,6 +114,7 @@ class Answer:
         """That the input's order is the right one, if either it or the solution is."""
         if (self.slots() == np.arange(len(self.slots()))).all():
             return 1.0
+        # sigmoid(log_odds), without SciPy, whose import would slow the start
         return None if self.log_odds is None else float(np.exp(-np.logaddexp(0, -self.log_odds)))
 
     def as_json(self, renumber: bool) -> str:

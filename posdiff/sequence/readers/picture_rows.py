@@ -65,7 +65,7 @@ def _columns(names: list[str]) -> dict[str, int]:
 
 
 def _objects(text: str) -> list[PictureRow]:
-    """Of a JSON list, or JSON Lines. None if one of them is a text to order, and not a caption."""
+    """Of a JSON list, or JSON Lines. Empty if one of them is a text to order, and not a caption."""
     rows, end = [], 0
     while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
         try:
